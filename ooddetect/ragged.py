@@ -1,0 +1,33 @@
+"""Rows of unequal length, stored as flat values and the offsets at which each row starts."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+
+def offsets_from_counts(counts: ArrayLike) -> np.ndarray:
+    """Return int64 offsets, one more than there are rows."""
+    return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
+
+
+def owners(offsets: np.ndarray) -> np.ndarray:
+    """Return the row that each flat value belongs to."""
+    return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
+
+
+def ranges(starts: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the integers of every range [start, stop) end to end, and the offsets of the ranges."""
+    counts = stops - starts
+    offsets = offsets_from_counts(counts)
+    return np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], counts), offsets
+
+
+def select_rows(offsets: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the flat positions of the given rows' values, and the offsets of that selection."""
+    return ranges(offsets[rows], offsets[rows + 1])
+
+
+def join_offsets(parts: Sequence[np.ndarray]) -> np.ndarray:
+    """Return the offsets of several ragged arrays laid end to end."""
+    return offsets_from_counts(np.concatenate([np.diff(offsets) for offsets in parts]))
