@@ -1,0 +1,100 @@
+"""The work that a pool owes its callers, and whose turn is next."""
+
+import contextlib
+import threading
+from collections import deque
+from collections.abc import Iterable
+from concurrent.futures import Future, InvalidStateError
+from dataclasses import dataclass, field
+from typing import Any
+
+from ooddetect.batch import StructureBatch
+
+
+@dataclass(frozen=True)
+class Chunk:
+    first_row: int  # in its call's batch
+    batch: StructureBatch
+    failures: int = 0
+
+
+@dataclass(eq=False)
+class Call:
+    """One submitted batch, on its way from waiting chunks to finished parts."""
+
+    args: tuple[Any, ...]
+    waiting: deque[Chunk]
+    running: int = 0
+    served: float = 0.0  # its place on the queue's clock, in structures
+    parts: dict[int, Any] = field(default_factory=dict)  # by first row
+    future: Future[list[Any]] = field(default_factory=Future)
+
+    def fail(self, error: BaseException) -> None:
+        with contextlib.suppress(InvalidStateError):  # It was cancelled, or has failed already.
+            self.future.set_exception(error)
+
+
+class CallQueue:
+    """Hands out chunks so that every call advances by the same number of structures.
+
+    This is fair queueing: a small call goes next, and no stream of them stops a large one.
+    """
+
+    def __init__(self) -> None:
+        self.closed = False
+        self._calls: list[Call] = []
+        self._clock = 0.0  # what each call would have been served under perfect sharing
+        self._changed = threading.Condition()
+
+    def open_calls(self) -> list[Call]:
+        with self._changed:
+            return list(self._calls)
+
+    def add(self, call: Call) -> None:
+        with self._changed:
+            call.served = self._clock
+            self._calls.append(call)
+            self._changed.notify(len(call.waiting))
+        call.future.add_done_callback(lambda _: self._remove(call))
+
+    def take(self) -> tuple[Call, Chunk] | None:
+        """Wait for the next chunk. Return None once the queue is closed."""
+        with self._changed:
+            while not self.closed:
+                if ready := [call for call in self._calls if call.waiting]:
+                    call = min(ready, key=lambda call: call.served + len(call.waiting[0].batch))
+                    chunk = call.waiting.popleft()
+                    call.running += 1
+                    call.served += len(chunk.batch)
+                    self._clock += len(chunk.batch) / len(self._calls)
+                    return call, chunk
+                self._changed.wait()
+        return None
+
+    def retry(self, call: Call, chunks: Iterable[Chunk]) -> None:
+        """Put these in the place of a chunk that was taken."""
+        with self._changed:
+            call.running -= 1
+            call.waiting.extend(chunks)
+            self._changed.notify_all()
+
+    def finish(self, call: Call, chunk: Chunk, part: object) -> None:
+        with self._changed:
+            call.running -= 1
+            call.parts[chunk.first_row] = part
+            if call.running or call.waiting:
+                return
+        with contextlib.suppress(InvalidStateError):
+            call.future.set_result([call.parts.pop(row) for row in sorted(call.parts)])
+
+    def close(self) -> None:
+        with self._changed:
+            self.closed = True
+            self._changed.notify_all()
+        for call in self.open_calls():
+            call.future.cancel()
+
+    def _remove(self, call: Call) -> None:
+        with self._changed:
+            self._calls.remove(call)
+            call.waiting.clear()
