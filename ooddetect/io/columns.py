@@ -1,0 +1,67 @@
+"""Column names as people vary them, and column values as a batch holds them."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+ID_NAMES = ("id", "material_id", "immutable_id", "jid", "entry_id", "mbid", "structure_id", "index")
+MISSING = frozenset({"", "-", "--", "?", "na", "n/a", "#n/a", "nan", "none", "null"})
+
+_NUMBERS = (int, float, np.integer, np.floating, np.bool_)
+_LARGEST_EXACT = 2**53
+
+
+@lru_cache(maxsize=4096)
+def plain(name: object) -> str:
+    """Return a name without case or punctuation: "Material ID" gives material_id."""
+    return re.sub(r"[\W_]+", "_", str(name).lower()).strip("_")
+
+
+def matching(wanted: Iterable[str], names: Iterable[str]) -> list[str]:
+    """Return the names that spell a wanted one, most wanted first."""
+    spellings = {plain(name): name for name in reversed(list(names))}
+    return [spellings[plain(name)] for name in wanted if plain(name) in spellings]
+
+
+def is_blank(value: object) -> bool:
+    return value is None or (isinstance(value, float | np.floating) and value != value)
+
+
+def as_text(values: Iterable[Any]) -> np.ndarray:
+    """Return a text column. Whole numbers lose the point that a float column gave them."""
+    texts = (
+        None if is_blank(value) else str(value).removesuffix(".0" if isinstance(value, float) else "")
+        for value in values
+    )
+    return np.fromiter(texts, dtype=object)
+
+
+def as_column(values: Sequence[Any]) -> np.ndarray | None:
+    """Return numbers, text or vectors of one length; None for anything else, such as forces."""
+    stated = [value for value in values if not is_blank(value)]
+    if not stated:
+        return None
+    if all(isinstance(value, _NUMBERS) for value in stated):
+        if any(isinstance(value, int) and abs(value) > _LARGEST_EXACT for value in stated):
+            return as_text(values)
+        return np.array(values, dtype=np.float64)
+    if not any(isinstance(value, list | tuple | np.ndarray | Mapping | bytes) for value in stated):
+        return as_text(values)
+    try:
+        vectors = np.array(stated)
+    except ValueError:
+        return None
+    if vectors.ndim != 2 or vectors.dtype.kind not in "iuf" or not vectors.size:
+        return None
+    column = np.full((len(values), vectors.shape[1]), np.nan)
+    column[[not is_blank(value) for value in values]] = vectors
+    return column
+
+
+def columns_from_records(records: Sequence[Mapping[str, Any]]) -> dict[str, np.ndarray]:
+    names = dict.fromkeys(name for record in records for name in record)
+    columns = {str(name): as_column([record.get(name) for record in records]) for name in names}
+    return {name: column for name, column in columns.items() if column is not None}

@@ -1,0 +1,178 @@
+"""Walking folders, archives and compressed files down to the files that readers take."""
+
+import bz2
+import gzip
+import lzma
+import os
+import re
+import sys
+import tarfile
+import zipfile
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
+from pathlib import Path, PurePosixPath
+from tempfile import SpooledTemporaryFile
+from typing import IO, Any, BinaryIO, NamedTuple, cast
+
+from ooddetect.errors import InputError
+from ooddetect.io.options import Reader, ReadOptions
+from ooddetect.io.registry import reader_called, reader_for, recognize
+
+MAX_EXPANSION = 200  # times the size on disk; structure files compress 3 to 30 times
+ALWAYS_ALLOWED_BYTES = 128 << 20
+MAX_NESTING = 6
+
+_IN_MEMORY_BYTES = 8 << 20
+_DECOMPRESSORS: dict[bytes, Callable[..., Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"BZh": bz2.open,
+    b"\xfd7zXZ": lzma.open,
+}
+_COMPRESSED = re.compile(r"\.(gz|bz2|xz)$", re.IGNORECASE)
+_ARCHIVE = re.compile(r"\.(zip|tar|tgz|tbz2?|txz)$", re.IGNORECASE)
+
+Opener = Callable[[], AbstractContextManager[Any]]
+
+
+class File(NamedTuple):
+    """A file that is open until the next one is asked for."""
+
+    name: str
+    items: Iterable[object]  # what its reader yields; an exception that stopped the reader comes last
+    named: bool  # by the user, not found in a folder or an archive
+
+
+class ExpansionError(InputError):
+    """An archive passed a limit, so none of the rest of it is read."""
+
+
+def files_at(path: str | os.PathLike[str], options: ReadOptions, skipped: list[str]) -> Iterator[File]:
+    """Yield every file at a path, or on standard input for "-". Adds the names of others to `skipped`."""
+    if path == "-":
+        yield from _Unpacker(options, skipped).top("stdin", lambda: nullcontext(sys.stdin.buffer), True)
+    elif not Path(path).is_dir():
+        yield from _Unpacker(options, skipped).top(os.fspath(path), partial(Path(path).open, "rb"), True)
+    else:
+        yield from _walk(Path(path), options, skipped, frozenset())
+
+
+def _walk(folder: Path, options: ReadOptions, skipped: list[str], above: frozenset[Path]) -> Iterator[File]:
+    try:
+        children = sorted(folder.iterdir(), key=lambda child: child.name)
+    except OSError as error:
+        yield File(str(folder), [error], False)
+        return
+    above |= {folder.resolve()}
+    for child in children:
+        if os.path.isdir(child) and not _is_hidden(child.name) and child.resolve() not in above:  # noqa: PTH112
+            yield from _walk(child, options, skipped, above)
+        elif os.path.isfile(child) or not os.path.exists(child):  # noqa: PTH110, PTH113
+            yield from _Unpacker(options, skipped).top(str(child), partial(child.open, "rb"), False)
+        else:
+            skipped.append(str(child))
+
+
+def _is_hidden(name: str) -> bool:
+    return name.startswith(".") or name == "__MACOSX"
+
+
+class _Unpacker:
+    """Opens one file on disk, and counts the bytes that everything nested in it expands to."""
+
+    def __init__(self, options: ReadOptions, skipped: list[str]) -> None:
+        self._options, self._skipped = options, skipped
+        self._limit = self._expanded = 0
+
+    def top(self, name: str, opener: Opener, named: bool) -> Iterator[File]:
+        try:
+            yield from self._open(name, opener, named, depth=0)
+        except ExpansionError as error:
+            yield File(name, [error], named)
+
+    def _open(self, name: str, opener: Opener, named: bool, depth: int) -> Iterator[File]:
+        base = _COMPRESSED.sub("", os.path.basename(name))  # noqa: PTH119
+        reader = reader_for(base, self._options.readers)
+        if self._options.format and (named or reader is None):
+            reader = reader_called(self._options.format, self._options.readers)
+        if not named and (_is_hidden(base) or not (reader or _ARCHIVE.search(base))):
+            self._skipped.append(name)
+            return
+        try:
+            with opener() as source:
+                if depth == 0 and source.seekable() and source.tell() == 0:
+                    yield from self._unpack(name, source, reader, named, depth)
+                else:
+                    with self._copy(source, counted=depth > 0) as copy:
+                        yield from self._unpack(name, copy, reader, named, depth)
+        except ExpansionError:
+            raise
+        except Exception as error:  # Each decompressor has errors of its own.
+            yield File(name, [error], named)
+
+    def _unpack(
+        self, name: str, data: BinaryIO, reader: Reader | None, named: bool, depth: int
+    ) -> Iterator[File]:
+        if depth == 0:
+            self._limit = max(ALWAYS_ALLOWED_BYTES, MAX_EXPANSION * data.seek(0, os.SEEK_END))
+        if depth > MAX_NESTING:
+            raise ExpansionError(f"it is packed over {MAX_NESTING} layers deep. Unpack it first.")
+        data.seek(0)
+        head = data.read(4096)
+        data.seek(0)
+        decompress = next(
+            (opener for magic, opener in _DECOMPRESSORS.items() if head.startswith(magic)), None
+        )
+        if decompress:
+            with decompress(data) as source, self._copy(source) as copy:
+                yield from self._unpack(name, copy, reader, named, depth + 1)
+        elif head.startswith(b"PK\x03\x04") and (reader is None or _ARCHIVE.search(name)):
+            with zipfile.ZipFile(data) as archive:
+                for info in archive.infolist():
+                    if not info.is_dir():
+                        yield from self._member(name, info.filename, partial(archive.open, info), depth)
+        elif head[257:262] == b"ustar":
+            yield from self._untar(name, data, depth)
+        else:
+            reader = reader or reader_called(recognize(head), self._options.readers)
+            yield File(name, _guarded(reader, data, self._options), named)
+
+    def _untar(self, name: str, data: BinaryIO, depth: int) -> Iterator[File]:
+        with tarfile.open(fileobj=data, mode="r:") as archive:
+            while info := archive.next():
+                archive.members.clear()  # type: ignore[attr-defined]  # or memory grows with every member
+                if info.isfile():
+                    opener = cast(Opener, partial(archive.extractfile, info))
+                    yield from self._member(name, info.name, opener, depth)
+                elif not info.isdir():
+                    self._skipped.append(f"{name}/{info.name}")
+            data.seek(archive.offset)  # tarfile takes a cut between members for the end
+            if data.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
+                raise InputError("it ends early, so it is truncated or damaged. Copy or pack it again.")
+
+    def _member(self, archive: str, member: str, opener: Opener, depth: int) -> Iterator[File]:
+        return self._open(f"{archive}/{PurePosixPath(member)}", opener, False, depth + 1)
+
+    def _copy(self, source: IO[bytes], counted: bool = True) -> BinaryIO:
+        """Return a seekable copy. It has no name on disk, so a member's own name can't place it."""
+        copy = cast(BinaryIO, SpooledTemporaryFile(_IN_MEMORY_BYTES))  # noqa: SIM115
+        try:
+            while block := source.read(1 << 16):
+                self._expanded += len(block) * counted
+                if self._expanded > self._limit:
+                    raise ExpansionError(
+                        f"it expands to over {self._limit >> 20:,} MiB (the limit is {MAX_EXPANSION} times its "
+                        f"size, or {ALWAYS_ALLOWED_BYTES >> 20} MiB if that is more). If it is sound, unpack it."
+                    )
+                copy.write(block)
+        except BaseException:
+            copy.close()
+            raise
+        return copy
+
+
+def _guarded(reader: Reader, data: BinaryIO, options: ReadOptions) -> Iterator[object]:
+    try:
+        yield from reader.read(data, options)
+    except Exception as error:  # Parsers raise anything at all on a damaged file.
+        yield error

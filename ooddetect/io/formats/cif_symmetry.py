@@ -1,0 +1,193 @@
+"""A CIF's symmetry operations, and filling the cell with them."""
+
+import re
+from collections import defaultdict
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from ooddetect import ragged
+from ooddetect.checks import MAX_OCCUPANCY
+from ooddetect.errors import InputError
+from ooddetect.io.entry import Entry, require_site_count
+
+if TYPE_CHECKING:
+    from ooddetect.io.formats.cif import _Block
+
+MAX_IMAGES = 2_000_000  # listed atoms times operations
+
+_ROUNDING = 1.5e-3  # fractional; 0.333 and 0.667 are meant as thirds
+_OVERLAP_ANGSTROM = 0.4
+_GRID = 10_000  # Atoms that agree to four decimals share a site.
+_GRID_WEIGHTS = np.array([_GRID**2, _GRID, 1])
+_GRID_SHIFT = 0.5123456789  # keeps decimal coordinates off the grid's edges
+
+
+class Atoms(NamedTuple):
+    numbers: list[int]
+    shares: list[float]
+    coords: np.ndarray
+
+
+class Operations(NamedTuple):
+    rotations: np.ndarray  # (operations, 3, 3)
+    translations: np.ndarray  # (operations, 3)
+
+
+def settings_of(block: "_Block", lattice: np.ndarray) -> list[Operations]:
+    """Return the operations that a block states: two sets where its symbol leaves the origin open."""
+    listed = block.raw("_space_group_symop_operation_xyz", "_symmetry_equiv_pos_as_xyz")
+    if magnetic := block.raw(*_magnetic_tags("operation")):
+        centrings = block.raw(*_magnetic_tags("centering")) or ["x,y,z"]
+        settings = [_product(_parsed(tuple(centrings)), _parsed(tuple(magnetic)))]
+    elif listed and listed[0] not in "?.":
+        settings = [_parsed(tuple(listed))]
+    else:
+        settings = [_parsed(tuple(op.triplet() for op in group)) for group in _named_groups(block)]
+    # In the wrong setting, an operation changes the lengths of the cell's edges.
+    edges = settings[0].rotations.transpose(0, 2, 1).reshape(-1, 3) @ lattice
+    stretch = np.square(edges).sum(axis=1).reshape(-1, 3) / np.square(lattice).sum(axis=1)
+    if np.abs(stretch - 1).max() > 0.1:
+        raise InputError("its symmetry doesn't fit its cell. Check the cell and the space group's setting.")
+    return settings
+
+
+def fill_cell(lattice: np.ndarray, atoms: Atoms, operations: Operations) -> Entry:
+    """Return every distinct image of the atoms. Atoms at one position become one mixed site."""
+    count = len(atoms.numbers)
+    if count * len(operations.rotations) > MAX_IMAGES:
+        raise InputError(
+            f"it has {count:,} atoms and {len(operations.rotations):,} symmetry operations (the limit on their "
+            f"product is {MAX_IMAGES:,}). List only the asymmetric unit, or write it in P1."
+        )
+    if not count:
+        return Entry(lattice, [], [])
+    images = _images(lattice, atoms, operations)
+    keys = (np.floor(images * _GRID + _GRID_SHIFT).astype(np.int64) % _GRID) @ _GRID_WEIGHTS
+    orbits: dict[int, list[int]] = defaultdict(list)
+    for atom, key in enumerate(keys.min(axis=1).tolist()):
+        orbits[key].append(atom)
+    if len(orbits) < count:
+        leaders = [members[0] for members in orbits.values()]
+        images, keys = images[leaders], keys[leaders]
+    _, first = np.unique(keys + np.arange(len(keys))[:, None] * _GRID**3, return_index=True)
+    require_site_count(len(first))
+    first.sort()
+    orbit, coords = first // keys.shape[1], images.reshape(-1, 3)[first]
+    coords -= np.floor(coords)
+    if len(orbits) == count:
+        return Entry(lattice, np.array(atoms.numbers)[orbit], coords, np.array(atoms.shares)[orbit])
+    held = [_occupants(members, atoms) for members in orbits.values()]
+    slots, offsets = ragged.select_rows(ragged.offsets_from_counts([len(site) for site in held]), orbit)
+    numbers = np.array([number for site in held for number in site])
+    shares = np.array([share for site in held for share in site.values()])
+    return Entry(lattice, numbers[slots], coords, shares[slots], np.diff(offsets))
+
+
+def _images(lattice: np.ndarray, atoms: Atoms, operations: Operations) -> np.ndarray:
+    """Return (atoms, operations, 3), after moving atoms onto the special positions that they are meant for.
+
+    An atom's nearby images are the atom itself if rounding explains the gap, or if together they would
+    overfill the site. Otherwise they are the parts of a split site, and stay.
+    """
+    coords, shares = atoms.coords, np.array(atoms.shares)
+    rotations, translations = operations.rotations.reshape(-1, 3).T, operations.translations.ravel()
+    for _ in range(4):  # A move can bring further images near.
+        images = (coords @ rotations + translations).reshape(len(coords), -1, 3)
+        gaps = images - coords[:, None]
+        gaps -= np.rint(gaps)
+        squares = np.square(gaps.reshape(-1, 3) @ lattice) @ np.ones(3)
+        near = squares < _OVERLAP_ANGSTROM**2
+        if not (squares[near] > 1e-16).any():
+            break
+        near = near.reshape(len(coords), -1)
+        same = near & (np.abs(gaps) < _ROUNDING).all(axis=2)
+        overfull = shares * near.sum(axis=1) > MAX_OCCUPANCY * same.sum(axis=1)
+        same[overfull] = near[overfull]
+        moves = (same[:, None] @ gaps)[:, 0] / same.sum(axis=1)[:, None]
+        if np.abs(moves).max() < 1e-10:
+            break
+        coords = coords + moves
+    return images
+
+
+def _occupants(members: list[int], atoms: Atoms) -> dict[int, float]:
+    """Add up each element's shares, as of Fe2+ and Fe3+, unless one atom is just listed again."""
+    listed: dict[int, list[float]] = defaultdict(list)
+    for atom in members:
+        listed[atoms.numbers[atom]].append(atoms.shares[atom])
+    overfull = sum(map(sum, listed.values())) > MAX_OCCUPANCY
+    return {
+        z: shares[0] if overfull and len(set(shares)) == 1 else sum(shares) for z, shares in listed.items()
+    }
+
+
+def _magnetic_tags(kind: str) -> list[str]:
+    return [f"_space_group_symop{form}xyz" for form in (f"_magn_{kind}.", f".magn_{kind}_", f"_magn_{kind}_")]
+
+
+@lru_cache(maxsize=512)
+def _parsed(triplets: tuple[str, ...]) -> Operations:
+    matrices = np.array([_matrix(triplet) for triplet in triplets])
+    if not (matrices == np.eye(3, 4)).all(axis=(1, 2)).any():
+        matrices = np.concatenate([[np.eye(3, 4)], matrices])  # Some files take x,y,z for granted.
+    return Operations(matrices[:, :, :3].copy(), matrices[:, :, 3].copy())
+
+
+@lru_cache(maxsize=8192)
+def _matrix(triplet: str) -> np.ndarray:
+    import gemmi
+
+    spatial = ",".join(triplet.strip("'\"").lower().split(",")[:3])  # A fourth part reverses time.
+    try:
+        operation = gemmi.Op(spatial)
+    except (RuntimeError, ValueError):
+        operation = None
+    if operation is None or abs(operation.det_rot()) != gemmi.Op.DEN**3:
+        raise InputError(f"{triplet[:40]} is not a symmetry operation. Write it like '-x, y+1/2, z'.")
+    return np.array(operation.float_seitz())[:3]
+
+
+def _product(outer: Operations, inner: Operations) -> Operations:
+    if len(outer.rotations) * len(inner.rotations) > MAX_IMAGES:
+        raise InputError(f"it has over {MAX_IMAGES:,} symmetry operations. Write it in P1.")
+    rotations = outer.rotations[:, None] @ inner.rotations
+    translations = inner.translations @ outer.rotations.transpose(0, 2, 1) + outer.translations[:, None]
+    return Operations(rotations.reshape(-1, 3, 3), translations.reshape(-1, 3))
+
+
+def _named_groups(block: "_Block") -> list[Any]:
+    import gemmi
+
+    if hall := block.text("_space_group_name_Hall", "_symmetry_space_group_name_Hall"):
+        try:
+            return [gemmi.symops_from_hall(hall)]
+        except (RuntimeError, ValueError):
+            pass  # The other symbol may be sound.
+    symbol = block.text("_space_group_name_H-M_alt", "_symmetry_space_group_name_H-M")
+    number = block.text("_space_group_IT_number", "_symmetry_Int_Tables_number")
+    if not (symbol or number or hall):
+        raise InputError(
+            "it states no symmetry. Give its operations or space group, or 'P 1' if all atoms are listed."
+        )
+    name = re.sub(r" S$", ":1", re.sub(r" Z$", ":2", symbol.replace("_", ""))) or number
+    alpha, gamma = (block.numbers(f"_cell_angle_{angle}")[0] for angle in ("alpha", "gamma"))
+    if name.isdecimal() and 0 < int(name) <= 230:
+        if 3 <= int(name) <= 74:
+            raise InputError(
+                f"it gives only space group number {name}, which has several settings. Add its symbol."
+            )
+        name = gemmi.find_spacegroup_by_number(int(name)).hm
+    group = gemmi.find_spacegroup_by_name(name, alpha, gamma) if name else None
+    if group is None:
+        raise InputError(
+            f"its space group {symbol or hall or number!r} is unknown. List its symmetry operations."
+        )
+    if group.ext not in ("1", "2") or ":" in name:
+        return [group.operations()]
+    stated = block.text("_space_group_IT_coordinate_system_code", "_space_group.IT_coordinate_system_code")[
+        :1
+    ]
+    origins = stated if stated in ("1", "2") else "12"
+    return [gemmi.find_spacegroup_by_name(f"{group.hm}:{origin}").operations() for origin in origins]

@@ -1,0 +1,191 @@
+"""POSCAR, CONTCAR, XDATCAR and vasprun.xml.
+
+Read here because the libraries invent elements for a file that names none, look for a POTCAR beside it,
+or return a truncated run as if it were whole.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice, takewhile
+from typing import BinaryIO, NamedTuple
+from xml.etree import ElementTree
+
+import numpy as np
+
+from ooddetect.errors import InputError
+from ooddetect.io.entry import Entry, attempt, fractional, require_site_count
+from ooddetect.io.formats.text import lines_of, text_of
+from ooddetect.io.options import ReadOptions
+from ooddetect.io.symbols import NUMBERS, atomic_number
+
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+_GPA_PER_KBAR = 0.1
+
+Rows = Iterator[list[str]]  # the words of each line that has any
+
+
+class _Header(NamedTuple):
+    comment: str
+    lattice: np.ndarray
+    scale: np.ndarray  # applies to Cartesian positions too
+    symbols: list[str]
+    counts: list[int]
+
+
+def read_poscar(data: BinaryIO, _: ReadOptions) -> Iterator[Entry]:
+    with text_of(data) as lines:
+        yield attempt(_poscar, lines)
+
+
+def parse_poscar(text: str) -> Entry:
+    return _poscar(lines_of(text))
+
+
+def read_xdatcar(data: BinaryIO, _: ReadOptions) -> Iterator[Entry]:
+    with text_of(data) as lines:
+        comment, rows = next(lines, ""), _rows(lines)
+        header, row = _header(comment, rows)
+        while row:
+            if _is_position(row):  # Some versions leave the line before a frame blank.
+                yield _frame(header, [row, *islice(rows, sum(header.counts) - 1)], cartesian=False)
+            elif row[0].lower() in ("direct", "cartesian"):
+                yield _frame(header, list(islice(rows, sum(header.counts))), row[0].lower() == "cartesian")
+            else:  # With a changing cell, each frame has a header.
+                has_comment = len(row) > 1 or not _NUMBER.fullmatch(row[0])
+                header, row = _header(" ".join(row), rows if has_comment else chain([row], rows))
+                continue
+            row = next(rows, [])
+
+
+def read_vasprun(data: BinaryIO, _: ReadOptions) -> Iterator[Entry]:
+    """Yield each ionic step."""
+    settings: dict[str, str] = {}
+    numbers: list[int] = []
+    step = 0
+    for _event, element in ElementTree.iterparse(data):
+        name = element.get("name")
+        if element.tag == "i" and name in ("IBRION", "NSW", "TEBEG", "TEEND", "PSTRESS"):
+            settings[name] = element.text or ""
+        elif element.tag == "array" and name == "atoms":
+            symbols = [(row[0].text or "").strip() for row in element.iter("rc")]
+            numbers = [
+                atomic_number({"X": "Xe", "r": "Zr"}.get(s, s)) for s in symbols
+            ]  # VASP clips these two
+        elif element.tag == "structure" and name is None:
+            yield attempt(_ionic_step, element, numbers, settings, step)
+            step += 1
+        if element.tag in ("structure", "calculation", "eigenvalues", "dos", "projected"):
+            element.clear()
+
+
+def _ionic_step(
+    structure: ElementTree.Element, numbers: list[int], settings: dict[str, str], step: int
+) -> Entry:
+    lattice, coords = (
+        [(row.text or "").split() for row in structure.findall(f".//varray[@name='{name}']/v")]
+        for name in ("basis", "positions")
+    )
+    entry = Entry(lattice, numbers, coords)
+    if int(settings.get("IBRION", -1)) == 0 and "TEBEG" in settings:  # Only dynamics has a temperature.
+        first, last = float(settings["TEBEG"]), float(settings.get("TEEND", settings["TEBEG"]))
+        entry.columns["temperature_k"] = first + (last - first) * step / max(int(settings.get("NSW", 1)), 1)
+    if pressure := float(settings.get("PSTRESS", 0)):
+        entry.columns["pressure_gpa"] = pressure * _GPA_PER_KBAR
+    return entry
+
+
+def _poscar(lines: Iterator[str]) -> Entry:
+    comment, rows = next(lines, ""), _rows(lines)
+    header, mode = _header(comment, rows)
+    if mode[0][0] in "sS":  # selective dynamics
+        mode = _next(rows)
+    if mode[0][0] not in "dDfFcCkK":
+        raise InputError(
+            f"it has {' '.join(mode)[:40]!r} where 'Direct' or 'Cartesian' belongs. Add that line."
+        )
+    entry = _frame(header, list(islice(rows, sum(header.counts))), cartesian=mode[0][0] in "cCkK")
+    if _is_position(next(lines, "").split()):  # Velocities come only after a blank line or a heading.
+        raise InputError(
+            f"it lists more positions than the {sum(header.counts)} it counts. Correct the counts."
+        )
+    return entry
+
+
+def _rows(lines: Iterable[str]) -> Rows:
+    return filter(None, (line.partition("!")[0].partition("#")[0].split() for line in lines))
+
+
+def _next(rows: Rows) -> list[str]:
+    if row := next(rows, None):
+        return row
+    raise InputError("it ends before its positions, so it is truncated. Copy or write it again.")
+
+
+def _is_position(row: list[str]) -> bool:
+    return len(row) >= 3 and all(map(_NUMBER.fullmatch, row[:3]))
+
+
+def _vectors(rows: list[list[str]], what: str) -> np.ndarray:
+    try:
+        return np.array([row[:3] for row in rows], dtype=np.float64).reshape(len(rows), 3)
+    except ValueError:
+        line = " ".join(next(row for row in rows if not _is_position(row)))
+        raise InputError(
+            f"it has {line[:60]!r} where {what} belongs. Give three numbers, and check that it isn't truncated."
+        ) from None
+
+
+def _header(comment: str, rows: Rows) -> tuple[_Header, list[str]]:
+    """Return the header and the row that follows it."""
+    row = _next(rows)
+    scale = np.array(list(takewhile(_NUMBER.fullmatch, row)), dtype=np.float64)
+    if len(scale) not in (1, 3):
+        raise InputError(
+            f"it has {' '.join(row)[:40]!r} where the scale belongs. Start with one comment line, then the scale."
+        )
+    lattice = _vectors([_next(rows) for _ in range(3)], "a lattice vector")
+    if len(scale) == 1 and scale[0] < 0:  # the cell's volume
+        scale = np.cbrt(-scale / abs(np.linalg.det(lattice)))
+    symbols: list[str] = []
+    counts: list[int] = []
+    while not (row := _next(rows))[0].isdecimal():  # Both lists wrap when they are long.
+        if _is_position(row):
+            raise InputError("it doesn't count its atoms. Add a line of counts below the element symbols.")
+        symbols += row
+    while row[0].isdecimal() and (not counts or len(counts) < len(symbols)):
+        counts += map(int, takewhile(str.isdecimal, row))
+        row = _next(rows)
+    require_site_count(sum(counts))
+    if not sum(counts) or (symbols and len(symbols) != len(counts)):
+        raise InputError(
+            f"it names {len(symbols)} elements but counts {counts[:20]}. Give one count for each."
+        )
+    return _Header(comment, lattice * scale, scale, symbols, counts), row
+
+
+def _frame(header: _Header, rows: list[list[str]], cartesian: bool) -> Entry:
+    if len(rows) < sum(header.counts):
+        raise InputError(
+            f"it ends after {len(rows)} of {sum(header.counts)} positions, so it is truncated. "
+            "Copy or write it again."
+        )
+    coords = _vectors(rows, "a position")
+    if cartesian:
+        coords = fractional(header.lattice, coords * header.scale)
+    return Entry(header.lattice, _elements(header, rows), coords)
+
+
+def _elements(header: _Header, rows: list[list[str]]) -> np.ndarray:
+    if header.symbols:
+        return np.repeat([atomic_number(symbol) for symbol in header.symbols], header.counts)
+    # VASP 4 has no line for symbols. Tools put them after each position, or alone on the comment line.
+    trailing = [row[-1] for row in rows if len(row) in (4, 7)]
+    if len(trailing) == len(rows) and all(symbol in NUMBERS for symbol in trailing):
+        return np.array([NUMBERS[symbol] for symbol in trailing])
+    words = header.comment.split()
+    terms = re.findall(r"([A-Z][a-z]?)(\d+)", header.comment)
+    if "".join(map("".join, terms)) == "".join(words) and [int(count) for _, count in terms] == header.counts:
+        words = [symbol for symbol, _ in terms]
+    if len(words) == len(header.counts) and all(word in NUMBERS for word in words):
+        return np.repeat([NUMBERS[word] for word in words], header.counts)
+    raise InputError("it names no elements (VASP 4 format). Add a line of element symbols above the counts.")

@@ -1,0 +1,117 @@
+"""Turning the columns that entries came with into their ids, conditions and provenance."""
+
+import os
+from dataclasses import replace
+
+import numpy as np
+
+from ooddetect.batch import StructureBatch
+from ooddetect.checks import CONDITION_FLOORS
+from ooddetect.errors import InputError
+from ooddetect.io.columns import ID_NAMES, as_text, matching
+from ooddetect.io.conditions import DEFECT_DENSITY, PRESSURE, TEMPERATURE, Quantity
+from ooddetect.io.join import Join
+from ooddetect.io.options import ReadOptions
+from ooddetect.io.report import ReadReport, examples
+
+Columns = dict[str, np.ndarray]
+
+
+class Labeller:
+    """Applies the options to each batch of one stream.
+
+    A batch arrives with its entries' places as ids: "file", "file#entry", or a position for an object.
+    """
+
+    def __init__(self, options: ReadOptions, report: ReadReport) -> None:
+        self._options, self._report = options, report
+        paths = [options.join] if isinstance(options.join, str | os.PathLike) else options.join or []
+        self._joins = [Join(path, options) for path in paths]
+        self._shapes: dict[str, tuple[int, ...]] = {}
+        self._names = dict.fromkeys(name for join in self._joins for name in join.names)
+
+    def label(self, batch: StructureBatch) -> StructureBatch:
+        options, columns = self._options, dict(batch.columns)
+        self._names |= dict.fromkeys(columns)
+        ids = self._take_ids(batch.ids, columns)
+        for join in self._joins:
+            columns |= join.columns_for(ids, batch.ok)
+        faults = self._convert(DEFECT_DENSITY, columns, None, None)
+        faults |= self._convert(PRESSURE, columns, options.pressure_column, options.pressure_unit)
+        faults |= self._convert(TEMPERATURE, columns, options.temperature_column, options.temperature_unit)
+        self._declare(columns, len(batch))
+        faults |= {row: batch.errors[row] for row in np.flatnonzero(~batch.ok).tolist()}
+        located = {
+            row: fault if batch.ids[row].isdigit() else f"in {batch.ids[row]}: {fault}"
+            for row, fault in faults.items()
+        }
+        # Per-atom lists look like vectors for as long as the structures happen to be of one size.
+        kept = {
+            name: column
+            for name, column in columns.items()
+            if self._shapes.setdefault(name, column.shape[1:]) == column.shape[1:]
+        }
+        return replace(batch, ids=ids, columns=kept).with_errors(located)
+
+    def require_named_columns(self) -> None:
+        """Call once everything is read, since any of several inputs may be the one that has a column."""
+        for name in self._options.id_column, self._options.temperature_column, self._options.pressure_column:
+            if name and not matching([name], self._names):
+                found = examples(self._names, 20) or "none"
+                raise InputError(f"No input has a column {name!r}. The columns are: {found}.")
+
+    def _take_ids(self, places: np.ndarray, columns: Columns) -> np.ndarray:
+        ids, named = places.copy(), self._options.id_column
+        for name in reversed(matching([named, *ID_NAMES] if named else ID_NAMES, columns)):
+            stated = as_text(columns[name])
+            given = stated.astype(bool)
+            ids[given] = stated[given]
+        for name in matching(["id"], columns):
+            del columns[name]
+        return ids
+
+    def _convert(
+        self, quantity: Quantity, columns: Columns, named: str | None, unit: str | None
+    ) -> dict[int, str]:
+        """Fill in the quantity's own column, and return the rows whose value can't be."""
+        chosen = matching([named], columns) if named else []
+        usual = sorted(filter(quantity.is_named_by, columns), key=lambda name: name != quantity.column)
+        given = quantity.unit(unit) if unit else None
+        result: np.ndarray | None = None
+        faults = {}
+        for name in dict.fromkeys(chosen + usual):
+            if name in chosen:
+                conversion = given or quantity.unit_in(name) or (1.0, 0.0)
+            elif stated := quantity.unit_in(name) or (None if named else given):
+                conversion = stated
+            elif quantity.usual_unit is not None:
+                conversion = quantity.units[quantity.usual_unit]
+            else:
+                self._report.note(
+                    f"Column {name!r} states no unit, so it was not used. Give the {quantity.name} unit."
+                )
+                continue
+            values = quantity.convert(columns[name], conversion)
+            result = np.full(len(values), np.nan) if result is None else result
+            impossible = np.isinf(values) | (values < CONDITION_FLOORS[quantity.column])
+            for row in np.flatnonzero(impossible & np.isnan(result)).tolist():
+                faults[row] = (
+                    f"its {name} is {str(columns[name][row])[:40]!r}, which can't be read as a {quantity.name}. "
+                    "Give a plain number and check its unit, or leave it empty."
+                )
+            result = np.where(np.isnan(result) & ~impossible, values, result)
+        if result is not None:
+            columns[quantity.column] = result
+        return faults
+
+    def _declare(self, columns: Columns, count: int) -> None:
+        options = self._options
+        for quantity, value in (TEMPERATURE, options.temperature), (PRESSURE, options.pressure):
+            if value is not None:
+                stated = columns.get(quantity.column, np.full(count, np.nan))
+                columns[quantity.column] = np.where(np.isnan(stated), value, stated)
+        for name in "database", "method", "modality":
+            declared, found = getattr(options, name), matching([name], columns)
+            if declared or found:
+                texts = as_text(columns.pop(found[0]) if found else [None] * count)
+                columns[name] = np.where(texts.astype(bool), texts, declared)

@@ -1,0 +1,64 @@
+"""pymatgen and ASE objects."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ooddetect.errors import InputError
+from ooddetect.io.entry import NO_CELL, Entry, fractional, require_periodic
+from ooddetect.io.tables import is_instance
+
+
+def is_structure(value: object) -> bool:
+    return (
+        is_instance(value, "ase.atoms", "Atoms")
+        or is_instance(value, "pymatgen.core.structure", "SiteCollection")
+        or is_instance(getattr(value, "structure", None), "pymatgen.core.structure", "SiteCollection")
+    )
+
+
+def entry_from_object(value: Any) -> Entry:
+    if not is_structure(value):
+        raise InputError(
+            f"it is a {type(value).__name__}, not a structure. Give a path, a table, or a pymatgen or ASE object."
+        )
+    if is_instance(value, "ase.atoms", "Atoms"):
+        return _from_atoms(value)
+    structure = getattr(value, "structure", value)  # Computed entries and database documents hold one.
+    if not hasattr(structure, "lattice"):
+        raise InputError(NO_CELL)
+    require_periodic(structure.lattice.matrix, structure.lattice.pbc)
+    sites = ([(species.symbol, share) for species, share in site.species.items()] for site in structure)
+    entry = Entry.from_sites(structure.lattice.matrix, sites, structure.frac_coords)
+    entry.columns = dict(structure.properties)
+    for name in "material_id", "entry_id", "energy":
+        if (stated := getattr(value, name, None)) is not None:
+            entry.columns[name] = stated
+    return entry
+
+
+def entry_from_kinds(lattice: Any, coords: np.ndarray, kinds: Any, occupancy: Mapping[Any, Any]) -> Entry:
+    """Build an entry from ASE's record of disorder: a kind for each site, and the shares in each kind."""
+    shares = {str(kind): held.items() for kind, held in occupancy.items()}
+    return Entry.from_sites(lattice, [shares[str(kind)] for kind in kinds], coords)
+
+
+def _from_atoms(atoms: Any) -> Entry:
+    cell, columns = atoms.cell.array.copy(), dict(atoms.info)
+    require_periodic(cell, atoms.pbc)
+    coords = fractional(cell, atoms.positions)
+    occupancy = columns.pop("occupancy", None)
+    # ASE keeps this record when atoms are substituted later, so it counts only where it shows disorder.
+    if isinstance(occupancy, Mapping) and any(list(held.values()) != [1] for held in occupancy.values()):
+        entry = entry_from_kinds(
+            cell, coords, atoms.arrays.get("spacegroup_kinds", atoms.get_tags()), occupancy
+        )
+    else:
+        shares = atoms.arrays.get("occupancy")
+        entry = Entry(cell, atoms.numbers.copy(), coords, None if shares is None else shares.copy())
+    columns |= columns.pop("key_value_pairs", {})
+    if (energy := getattr(atoms.calc, "results", {}).get("energy")) is not None:
+        columns.setdefault("energy", energy)
+    entry.columns = columns
+    return entry

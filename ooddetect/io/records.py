@@ -1,0 +1,181 @@
+"""A table row or a JSON object: finding the structure in it, whichever database's layout it has."""
+
+import ast
+import json
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from ooddetect.errors import InputError
+from ooddetect.io.columns import is_blank, matching, plain
+from ooddetect.io.entry import NO_CELL, Entry, attempt, fractional, require_periodic
+from ooddetect.io.formats import cif, vasp
+from ooddetect.io.objects import entry_from_object, is_structure
+from ooddetect.io.symbols import atomic_number, parse_formula
+from ooddetect.io.tables import NATIVE_COLUMNS
+
+STRUCTURE_NAMES = ("structure", "final_structure", "relaxed_structure", "cif", "poscar", "contcar", "atoms")
+FORMULA_NAMES = (
+    "formula",
+    "formula_pretty",
+    "pretty_formula",
+    "chemical_formula",
+    "reduced_formula",
+    "full_formula",
+    "composition",
+    "chemical_formula_reduced",
+    "formulas",
+    "compound",
+)
+
+Record = Mapping[str, Any]
+
+
+def entry_from_record(record: Record) -> Entry:
+    """Return a record's structure, or else its formula, with its other fields as columns."""
+    if isinstance(record.get("attributes"), Mapping):  # an OPTIMADE resource
+        record = {"id": record.get("id"), **record["attributes"]}
+    entry, used = _find_structure(record)
+    own = record.get("properties") if "sites" in used else None
+    others = {name: value for name, value in record.items() if name not in used and str(name)[:1] != "@"}
+    entry.columns |= own if isinstance(own, Mapping) else {}
+    entry.columns |= {name: value for name, value in others.items() if not is_blank(value)}
+    return entry
+
+
+def holds_structure(value: object) -> bool:
+    """Whether a field's value is a structure in any form."""
+    if isinstance(value, Mapping):
+        return _layout(value) is not None
+    if isinstance(value, str):
+        return value.count("\n") > 6 or (value.startswith("{") and "lattice" in value)
+    return not isinstance(value, float | int | list | None) and is_structure(value)
+
+
+def _find_structure(record: Record) -> tuple[Entry, list[str]]:
+    """Return the entry and the fields that it was made from."""
+    if layout := _layout(record):
+        build, names = layout
+        return attempt(build, record), list(names)
+    named = matching(STRUCTURE_NAMES, record)
+    if holders := [name for name in dict.fromkeys([*named, *record]) if holds_structure(record[name])]:
+        if not (named and is_blank(record[named[0]])):
+            return attempt(_from_value, record[holders[0]]), holders
+    # "structure" may name a prototype and "atoms" a count, but a gap must not pass for a bare formula.
+    lost = [n for n in named if is_blank(record[n]) or plain(n) not in ("structure", "atoms")]
+    formulas = matching(FORMULA_NAMES, record)
+    if formulas and not lost:
+        entry = attempt(_from_formula, record[formulas[0]])
+    elif named:
+        name = (lost or named)[0]
+        entry = Entry.failed(f"its {name!r} holds no structure. Give CIF text, POSCAR text or pymatgen JSON.")
+        if is_blank(record[name]):
+            return entry, holders
+    else:
+        entry = Entry.failed(
+            "it has no structure or formula. Call the column 'structure', 'cif', 'poscar' or 'formula'."
+        )
+    entry.has_geometry = False
+    return entry, []
+
+
+def _from_formula(value: Any) -> Entry:
+    if isinstance(value, Mapping):
+        value = " ".join(f"{symbol}{amount}" for symbol, amount in value.items() if amount)
+    return Entry.from_formula(parse_formula("" if is_blank(value) else str(value)))
+
+
+def _from_value(value: Any) -> Entry:
+    if isinstance(value, str) and not value.startswith("{"):
+        return cif.parse_single(value) if cif.looks_like_cif(value) else vasp.parse_poscar(value)
+    value = _decoded(value)
+    return entry_from_record(value) if isinstance(value, Mapping) else entry_from_object(value)
+
+
+def _decoded(value: Any) -> Any:
+    """Undo what saving to CSV does to a list or a dict: it becomes JSON, or Python's own spelling."""
+    if not isinstance(value, str):
+        return value.tolist() if isinstance(value, np.ndarray) and value.dtype == object else value
+    try:
+        return json.loads(value)
+    except ValueError:
+        return ast.literal_eval(value)
+
+
+def _from_native(record: Record) -> Entry:
+    lattice, numbers, coords, *shares = (_decoded(record.get(name)) for name in NATIVE_COLUMNS)
+    if is_blank(lattice):
+        raise InputError(NO_CELL)
+    if is_blank(numbers) or is_blank(coords):
+        raise InputError("its numbers or frac_coords are empty. Give both, or remove the row.")
+    if np.size(lattice) != 9 or np.size(coords) % 3 or np.any(np.asarray(numbers, float) % 1):
+        raise InputError(
+            "its lists don't fit. Give nine numbers for the lattice, and for each site three fractional "
+            "coordinates and a whole atomic number."
+        )
+    return Entry(lattice, numbers, coords, *shares)
+
+
+def _from_pymatgen(record: Record) -> Entry:
+    if not record.get("lattice"):
+        raise InputError(NO_CELL)
+    matrix, sites = record["lattice"]["matrix"], record["sites"]
+    require_periodic(matrix, record["lattice"].get("pbc") or [True])
+    species = ([(held["element"], held.get("occu", 1)) for held in site["species"]] for site in sites)
+    return Entry.from_sites(matrix, species, [site["abc"] for site in sites])
+
+
+def _from_jarvis(record: Record) -> Entry:
+    lattice, coords, cartesian = record["lattice_mat"], record["coords"], record.get("cartesian")
+    if cartesian not in (True, False):
+        raise InputError(
+            "it doesn't say whether its coordinates are Cartesian. Set 'cartesian' true or false."
+        )
+    numbers = [atomic_number(symbol) for symbol in record["elements"]]
+    return Entry(lattice, numbers, fractional(lattice, coords) if cartesian else coords)
+
+
+def _from_optimade(record: Record) -> Entry:
+    lattice, positions, names, species, periodic, assemblies = (_decoded(record.get(n)) for n in _OPTIMADE)
+    require_periodic(lattice, [True] if periodic is None else periodic)
+    if assemblies:
+        raise InputError("it has assemblies, which are alternative sets of sites. Give one of them.")
+    shares = {
+        kind["name"]: [
+            (symbol, share)
+            for symbol, share in zip(kind["chemical_symbols"], kind["concentration"], strict=True)
+            if symbol != "vacancy"
+        ]
+        for kind in species or []
+    }
+    sites = (shares.get(name, [(name, 1.0)]) for name in names)
+    return Entry.from_sites(lattice, sites, fractional(lattice, positions))
+
+
+_OPTIMADE = (
+    "lattice_vectors",
+    "cartesian_site_positions",
+    "species_at_sites",
+    "species",
+    "dimension_types",
+    "assemblies",
+)
+Layout = tuple[Callable[[Record], Entry], tuple[str, ...]]
+# By the field that gives each layout away: how to read it, and the fields that this uses up.
+LAYOUTS: dict[str, Layout] = {
+    "frac_coords": (_from_native, NATIVE_COLUMNS),
+    "lattice_mat": (
+        _from_jarvis,
+        ("lattice_mat", "coords", "elements", "abc", "angles", "cartesian", "props"),
+    ),
+    "cartesian_site_positions": (_from_optimade, _OPTIMADE),
+    "sites": (_from_pymatgen, ("lattice", "sites", "charge", "properties")),
+}
+
+
+def _layout(record: Record) -> Layout | None:
+    name = next((name for name in LAYOUTS if name in record), None)
+    if name is None or (name == "sites" and not isinstance(record[name], list)):  # Elsewhere it is a count.
+        return None
+    return LAYOUTS[name]

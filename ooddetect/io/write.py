@@ -1,0 +1,169 @@
+"""Writing result tables and structures. A file appears whole or not at all."""
+
+import json
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from types import TracebackType
+from typing import Any, BinaryIO, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet as pq
+
+from ooddetect.atomic import atomic_write
+from ooddetect.batch import StructureBatch
+from ooddetect.errors import InputError
+from ooddetect.io.columns import as_text
+from ooddetect.io.formats.cif_writer import cif_text
+from ooddetect.io.formats.extxyz import frame_text
+
+_ROW_GROUP_ROWS = 16_384
+
+Sink = Callable[[pa.Table], None]
+
+
+class TableWriter:
+    """Writes tables as they come: Parquet, CSV or JSON Lines by the suffix, or CSV to standard output."""
+
+    def __init__(self, path: str | os.PathLike[str] | None, schema: pa.Schema) -> None:
+        self._path, self._schema = None if path is None else Path(path), schema
+        self._format = _by_suffix(self._path, _TABLE_FORMATS) if self._path else _csv
+
+    def __enter__(self) -> Self:
+        with ExitStack() as stack:
+            file = stack.enter_context(_created(self._path)) if self._path else sys.stdout.buffer
+            self._sink = stack.enter_context(self._format(file, self._schema))
+            self._stack = stack.pop_all()
+        return self
+
+    def write(self, table: pa.Table) -> None:
+        self._sink(table.select(self._schema.names).cast(self._schema))
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        self._stack.__exit__(kind, error, traceback)
+
+
+def write_structures(batch: StructureBatch, path: str | os.PathLike[str]) -> None:
+    """Write native Parquet, extended XYZ or CIF, by the suffix. Of the columns, CIF keeps only conditions."""
+    text_of = _by_suffix(
+        Path(path), {".parquet": None, ".extxyz": frame_text, ".xyz": frame_text, ".cif": cif_text}
+    )
+    if len(unusable := batch.ids[~(batch.ok & batch.has_geometry)]):
+        raise InputError(f"{unusable[0]!r} has no structure to write to {path}. Leave such entries out.")
+    with _created(Path(path)) as file:
+        if text_of is None:
+            pq.write_table(_native_table(batch), file, row_group_size=_ROW_GROUP_ROWS)
+        else:
+            file.writelines(text_of(one).encode() for one in batch.chunks(structures=1, sites=1))
+
+
+def arrow_column(column: np.ndarray) -> pa.Array:
+    """Convert one of a batch's columns, with nulls where it is unstated."""
+    if column.ndim == 2:
+        return pa.FixedSizeListArray.from_arrays(column.ravel(), column.shape[1])
+    return (
+        pa.array(as_text(column), pa.string())
+        if column.dtype == object
+        else pa.array(column, from_pandas=True)
+    )
+
+
+def _native_table(batch: StructureBatch) -> pa.Table:
+    occupant_offsets = batch.occupant_offsets[batch.offsets]
+    lists = {
+        "lattice": (np.arange(len(batch) + 1) * 9, batch.lattices.ravel()),
+        "numbers": (occupant_offsets, batch.occupant_numbers.astype(np.uint8)),
+        "frac_coords": (batch.offsets * 3, batch.frac_coords.ravel()),
+    }
+    if (batch.occupancies != 1).any():
+        lists["occupancies"] = occupant_offsets, batch.occupancies
+        lists["occupant_counts"] = batch.offsets, np.diff(batch.occupant_offsets).astype(np.int32)
+    own = {"id": arrow_column(batch.ids)} | {
+        name: pa.ListArray.from_arrays(*pair) for name, pair in lists.items()
+    }
+    return pa.table(own | {name: arrow_column(c) for name, c in batch.columns.items() if name not in own})
+
+
+def _by_suffix(path: Path, choices: dict[str, Any]) -> Any:
+    if path.suffix.lower() not in choices:
+        raise InputError(f"Can't tell which format {path} should have. End its name in {', '.join(choices)}.")
+    return choices[path.suffix.lower()]
+
+
+@contextmanager
+def _created(path: Path) -> Iterator[BinaryIO]:
+    with ExitStack() as stack:
+        try:
+            if path.is_dir():
+                raise InputError(f"Can't write {path}: it is a folder. Give a file name.")
+            file = stack.enter_context(atomic_write(path))
+        except OSError as error:
+            raise InputError(f"Can't write {path}: {error.strerror}. Check its folder.") from error
+        yield file
+
+
+@contextmanager
+def _parquet(file: BinaryIO, schema: pa.Schema) -> Iterator[Sink]:
+    waiting: list[pa.Table] = []  # A row group for every small table would make the file slow to read.
+
+    def write(table: pa.Table) -> None:
+        waiting.append(table)
+        if sum(map(len, waiting)) >= _ROW_GROUP_ROWS:
+            writer.write_table(pa.concat_tables(waiting))
+            waiting.clear()
+
+    with pq.ParquetWriter(file, schema) as writer:
+        yield write
+        if waiting:
+            writer.write_table(pa.concat_tables(waiting))
+
+
+@contextmanager
+def _csv(file: BinaryIO, schema: pa.Schema) -> Iterator[Sink]:
+    names = _csv_cells(pa.array(schema.names, pa.string())).to_pylist()
+
+    def write(table: pa.Table, header: bool = False) -> None:
+        text = pa.BufferOutputStream()
+        cells = pa.table([_csv_cells(column) for column in table.columns], names=names)
+        pyarrow.csv.write_csv(cells, text, pyarrow.csv.WriteOptions(include_header=header))
+        file.write(text.getvalue())
+        file.flush()
+
+    write(schema.empty_table(), header=True)
+    yield write
+
+
+def _csv_cells(column: Any) -> Any:
+    if pa.types.is_nested(column.type):
+        return pa.array(
+            [None if value is None else _json(value) for value in column.to_pylist()], pa.string()
+        )
+    if pa.types.is_dictionary(column.type):
+        column = column.cast(column.type.value_type)
+    if column.type not in (pa.string(), pa.large_string()):
+        return column
+    # A spreadsheet runs a cell that starts like this, even in quotes. An apostrophe keeps it text.
+    guarded = pc.replace_substring_regex(column, r"^([=+\-@\t\r])", r"'\1")
+    return pc.if_else(pc.match_substring_regex(column, r"^-\d+(\.\d+)?$"), column, guarded)
+
+
+@contextmanager
+def _json_lines(file: BinaryIO, _: pa.Schema) -> Iterator[Sink]:
+    yield lambda table: file.writelines(f"{_json(row)}\n".encode() for row in table.to_pylist())
+
+
+def _json(value: Any) -> str:
+    try:
+        return json.dumps(value, ensure_ascii=False, allow_nan=False, default=str)
+    except ValueError:  # JSON has no NaN or infinity, so they become null.
+        return _json(json.loads(json.dumps(value, default=str), parse_constant=lambda _: None))
+
+
+_TABLE_FORMATS = {".parquet": _parquet, ".csv": _csv, ".jsonl": _json_lines}
