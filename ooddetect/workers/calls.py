@@ -3,18 +3,28 @@
 import contextlib
 import threading
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Future, InvalidStateError
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol, Self
 
-from ooddetect.batch import StructureBatch
+import numpy as np
+
+
+class Structures(Protocol):
+    """What a pool needs of its input: a StructureBatch, or a request that only the workers decode."""
+
+    def __len__(self) -> int: ...
+    @property
+    def site_counts(self) -> np.ndarray: ...
+    def chunks(self, structures: int, sites: int) -> Iterator[Self]: ...
+    def with_errors(self, messages: Mapping[int, str]) -> Self: ...
 
 
 @dataclass(frozen=True)
 class Chunk:
     first_row: int  # in its call's batch
-    batch: StructureBatch
+    batch: Structures
     failures: int = 0
 
 

@@ -11,9 +11,8 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from typing import Any, Generic, Self, TypeVar
 
-from ooddetect.batch import StructureBatch
 from ooddetect.errors import SettingsError, WorkerError
-from ooddetect.workers.calls import Call, CallQueue, Chunk
+from ooddetect.workers.calls import Call, CallQueue, Chunk, Structures
 from ooddetect.workers.process import Failure, Worker
 
 T = TypeVar("T")
@@ -29,9 +28,9 @@ def all_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _chunks(batches: Iterable[StructureBatch], structures: int) -> Iterator[StructureBatch]:
+def _chunks(batches: Iterable[Structures], structures: int) -> Iterator[Structures]:
     for batch in batches:
-        if 0 < len(batch) <= structures and batch.offsets[-1] <= CHUNK_SITES:
+        if 0 < len(batch) <= structures and batch.site_counts.sum() <= CHUNK_SITES:
             yield batch  # A copy would add to the latency of every small call.
         else:
             yield from batch.chunks(structures, CHUNK_SITES)
@@ -49,7 +48,7 @@ class InlinePool(Generic[T]):
     def __exit__(self, *_: object) -> None:
         pass
 
-    def map(self, batches: Iterable[StructureBatch], *args: Any) -> Iterator[T]:
+    def map(self, batches: Iterable[Structures], *args: Any) -> Iterator[T]:
         """Yield the task's result for each chunk, in order."""
         return (self._task(chunk, *args) for chunk in _chunks(batches, CHUNK_STRUCTURES))
 
@@ -91,7 +90,7 @@ class WorkerPool(Generic[T]):
         for started in self._grow(self._size):
             started.result()
 
-    def submit(self, batch: StructureBatch, *args: Any) -> Future[list[T]]:
+    def submit(self, batch: Structures, *args: Any) -> Future[list[T]]:
         """Return the task's results for consecutive parts of the batch. Cancelling stops the work."""
         call, row = Call(args, deque()), 0
         for part in _chunks([batch], self._chunk_structures):
@@ -103,7 +102,7 @@ class WorkerPool(Generic[T]):
         self._grow(sum(len(c.waiting) + c.running for c in self._queue.open_calls() if not c.future.done()))
         return call.future
 
-    def map(self, batches: Iterable[StructureBatch], *args: Any) -> Iterator[T]:
+    def map(self, batches: Iterable[Structures], *args: Any) -> Iterator[T]:
         """Yield the task's result for each chunk, in order, reading only a little ahead."""
         ahead: deque[Future[list[T]]] = deque()
         try:
@@ -180,7 +179,7 @@ class WorkerPool(Generic[T]):
         if not worker.alive:  # It died while idle, which is no fault of this chunk.
             self._queue.retry(call, [chunk])
             return
-        seconds = self._time_limit * (1 + int(chunk.batch.offsets[-1]) / SITES_PER_TIME_LIMIT)
+        seconds = self._time_limit * (1 + int(chunk.batch.site_counts.sum()) / SITES_PER_TIME_LIMIT)
         try:
             part = worker.ask((chunk.batch, *call.args), seconds, unwanted=call.future.done)
         except Failure as failure:
@@ -196,11 +195,12 @@ class WorkerPool(Generic[T]):
         Halving would cost a new worker, and for a hang a whole time limit, at each of eight steps.
         """
         if chunk.failures == 0:
-            rows = range(len(chunk.batch))
-            self._queue.retry(call, [Chunk(chunk.first_row + row, chunk.batch[row], 1) for row in rows])
-        elif chunk.batch.ok[0]:
+            singles = enumerate(chunk.batch.chunks(1, CHUNK_SITES), chunk.first_row)
+            self._queue.retry(call, [Chunk(row, single, failures=1) for row, single in singles])
+        elif chunk.failures == 1:
             message = f"the worker {failure} on this structure. Check its cell and sites, or leave it out."
-            self._queue.retry(call, [Chunk(chunk.first_row, chunk.batch.with_errors({0: message}), 2)])
+            blamed = chunk.batch.with_errors({0: message})
+            self._queue.retry(call, [Chunk(chunk.first_row, blamed, failures=2)])
         else:
             error = WorkerError(f"A worker {failure}, whatever the structure. Check the plugins in use.")
             error.__cause__ = failure
