@@ -1,0 +1,107 @@
+import subprocess
+import sys
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from ooddetect.batch import StructureBatch
+from ooddetect.errors import InputError
+from ooddetect.service.parcel import Parcel
+from ooddetect.service.structures import decode_structures, encode_structures
+from ooddetect.service.tables import decode_table, encode_columns, encode_results
+from ooddetect.service.v1 import scoring_pb2 as pb
+from tests.service.support import ROOT, salts
+
+CUBE = [3, 0, 0, 0, 3, 0, 0, 0, 3]
+POLONIUM = {"lattice_angstrom": CUBE, "fractional_coordinates": [0, 0, 0], "atomic_numbers": [84]}
+
+
+def test_a_batch_survives_the_wire():
+    batch = StructureBatch.from_arrays(
+        ["alloy", "formula", "unread", "vacant"],
+        [np.reshape(CUBE, (3, 3)) * 1.1, np.eye(3), np.eye(3), np.reshape(CUBE, (3, 3))],
+        [2, 2, 0, 1],
+        [29, 79, 8, 26, 8, 3],
+        [[0.1, 0.2, 0.3], [0.5] * 3, [0] * 3, [0] * 3, [0.25] * 3],
+        occupancies=[0.7, 0.3, 1, 2, 3, 0.5],
+        occupant_counts=[2, 1, 1, 1, 1],
+        has_geometry=[True, False, True, True],
+        errors=[None, None, "it is no CIF.", None],
+        columns={
+            "temperature_k": np.array([0, np.nan, np.nan, 300]),
+            "energy": np.array([-1.5, np.nan, 0, 2]),
+            "method": np.array(["PBE", None, "", "Å"], object),
+            "embedding": np.arange(8, dtype=np.float32).reshape(4, 2) / 3,
+        },
+    )
+    assert batch.ok.tolist() == [True, True, False, True]
+    decoded = decode_structures(Parcel.pack(encode_structures(batch)).unpack())
+    for name in StructureBatch.__dataclass_fields__:
+        np.testing.assert_equal(getattr(decoded, name), getattr(batch, name), err_msg=name)
+
+
+def test_a_table_survives_the_wire_with_null_apart_from_zero():
+    table = pa.table(
+        {
+            "id": ["a", "", "c"],
+            "error": [None, "bad", None],
+            "rules": ["", None, "x"],
+            "score": [0.0, None, np.inf],
+            "group": [0, None, 2**60 + 1],
+            "leak": [False, None, True],
+        }
+    )
+    columns = encode_columns(table.schema)
+    response = encode_results(table.to_pydict(), columns)
+    response.columns.extend(columns)
+    assert decode_table(pb.ScoreResponse.FromString(response.SerializeToString())) == table
+
+
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [
+        ({}, "it is empty"),
+        ({"crystal": POLONIUM | {"lattice_angstrom": CUBE[:8]}}, "lattice has 8 values"),
+        ({"crystal": POLONIUM | {"fractional_coordinates": [0, 0]}}, "2 coordinates for 1 sites"),
+        ({"crystal": POLONIUM | {"occupancies": [0.5, 0.5]}}, "2 occupancies"),
+        ({"crystal": POLONIUM | {"occupant_counts": [-1]}}, "occupant_counts"),
+        ({"crystal": POLONIUM | {"atomic_numbers": [500]}}, "unknown element"),
+        ({"crystal": POLONIUM, "temperature_k": -5}, "temperature_k is -5"),
+        ({"composition": {"atomic_numbers": [26, 8], "amounts": [2]}}, "2 elements and 1 amounts"),
+    ],
+)
+def test_a_malformed_structure_costs_its_own_row(fields, cause):
+    good = encode_structures(salts(2))
+    batch = decode_structures([good[0], pb.Structure(id="bad", **fields), good[1]])
+    assert cause in batch.errors[1]
+    np.testing.assert_equal(batch[batch.ok].lattices, salts(2).lattices)
+    np.testing.assert_equal(batch.numbers, salts(2).numbers)
+
+
+@pytest.mark.parametrize(
+    "structures",
+    [
+        [{"numbers": {"a": 1}}, {"texts": {"a": "one"}}],
+        [{"vectors": {"a": {"values": [1]}}}, {"vectors": {"a": {"values": [1, 2]}}}],
+        [{"texts": {"temperature_k": "warm"}}],
+        [{"vectors": {"a": {"values": [0] * 200_000}}}] + [{}] * 90,
+    ],
+)
+def test_inconsistent_or_vast_columns_are_refused(structures):
+    with pytest.raises(InputError, match="column"):
+        decode_structures([pb.Structure(**fields) for fields in structures])
+
+
+def test_a_parcel_splits_by_count_and_by_size():
+    parcel = Parcel([b"a", b"b", b"c", bytes(5000), b"d"])
+    assert [len(part) for part in parcel.chunks(2, sites=100)] == [2, 1, 1, 1]
+
+
+def test_the_generated_code_is_current(tmp_path):
+    subprocess.run([sys.executable, ROOT / "scripts/generate_proto.py", tmp_path], check=True)
+    fresh = list(tmp_path.rglob("scoring_*"))
+    assert len(fresh) == 3
+    for path in fresh:
+        committed = ROOT / path.relative_to(tmp_path)
+        assert committed.read_text() == path.read_text(), "run scripts/generate_proto.py"
