@@ -22,38 +22,42 @@ class NoStructuresError(InputError):
 
 @dataclass(slots=True)
 class Entry:
-    """The arguments of `StructureBatch.from_arrays` for one structure. `columns["id"]` names it."""
+    """One structure. `numbers` and `occupancies` hold a value a site or, with `occupant_counts`, that many."""
 
     lattice: Any  # (3, 3); rows in Å
     numbers: Any
-    frac_coords: Any  # (sites, 3)
+    coords: Any  # (sites, 3); fractional, or in Å if `cartesian`
     occupancies: Any = None
     occupant_counts: Any = None
-    columns: dict[str, Any] = field(default_factory=dict)
+    cartesian: bool = False
+    columns: dict[str, Any] = field(default_factory=dict)  # "id" names the entry
     error: str | None = None
     has_geometry: bool = True
 
     def __post_init__(self) -> None:
-        self.lattice = np.asarray(self.lattice, np.float64).reshape(3, 3)
-        self.frac_coords = np.asarray(self.frac_coords, np.float64).reshape(-1, 3)
-        self.numbers = np.asarray(self.numbers, np.int64).ravel()
-        sites, occupants = len(self.frac_coords), len(self.numbers)
-        shares, counts = self.occupancies, self.occupant_counts
-        self.occupancies = np.ones(occupants) if shares is None else np.asarray(shares, np.float64).ravel()
-        self.occupant_counts = np.ones(sites, int) if counts is None else np.asarray(counts, int).ravel()
-        counted = sites if counts is None else self.occupant_counts.clip(0).sum()
-        if not (len(self.occupant_counts) == sites and counted == occupants == len(self.occupancies)):
-            raise InputError(f"it has {occupants} atoms but {sites} positions. Give one position for each.")
+        self.lattice = np.array(self.lattice, np.float64).reshape(3, 3)
+        self.coords = np.array(self.coords, np.float64).reshape(-1, 3)
+        self.numbers = np.array(self.numbers, np.int64).ravel()
+        places = len(self.coords)
+        if self.occupant_counts is not None:
+            self.occupant_counts = np.array(self.occupant_counts, np.int64).reshape(places).clip(0)
+            places = self.occupant_counts.sum()
+        if len(self.numbers) != places:
+            raise InputError(f"it has {len(self.numbers)} atoms but {places} positions. Give one for each.")
+        if self.occupancies is not None:
+            self.occupancies = np.array(self.occupancies, np.float64).reshape(places)
 
     @classmethod
     def from_sites(
-        cls, lattice: ArrayLike, sites: Iterable[Iterable[tuple[str, float]]], coords: Any
+        cls, lattice: Any, sites: Iterable[Iterable[tuple[str, float]]], coords: Any, cartesian: bool = False
     ) -> Self:
         """Build an entry from each site's element symbols and their shares."""
         held = [[(atomic_number(symbol), share) for symbol, share in site if share != 0] for site in sites]
+        if len(held) != len(coords):
+            raise InputError(f"it has {len(held)} sites but {len(coords)} positions. Give one for each.")
         numbers = [number for site in held for number, _ in site]
         shares = [share for site in held for _, share in site]
-        return cls(lattice, numbers, coords, shares, [len(site) for site in held])
+        return cls(lattice, numbers, coords, shares, [len(site) for site in held], cartesian)
 
     @classmethod
     def from_formula(cls, amounts: Mapping[int, float]) -> Self:
@@ -79,18 +83,8 @@ def attempt(build: Callable[..., Entry], *arguments: Any) -> Entry:
         return Entry.failed(error)
 
 
-def fractional(lattice: ArrayLike, positions: ArrayLike) -> np.ndarray:
-    """Convert Cartesian positions. A flat cell gives zeros, and is refused by the batch's checks."""
-    cell = np.asarray(lattice, np.float64).reshape(3, 3)
-    points = np.asarray(positions, np.float64).reshape(-1, 3)
-    try:
-        return points @ np.linalg.inv(cell)
-    except np.linalg.LinAlgError:
-        return np.zeros_like(points)
-
-
 def require_periodic(lattice: ArrayLike | None, periodic: Iterable[object]) -> None:
-    if lattice is None or not np.any(lattice):
+    if lattice is None or not np.count_nonzero(lattice):
         raise InputError(NO_CELL)
     if not any(periodic):
         raise InputError("it is periodic in no direction, so it is not a crystal. If it is one, set its pbc.")
@@ -102,19 +96,32 @@ def require_site_count(count: int) -> None:
         raise InputError(f"it states {count:,} sites (the limit is {MAX_SITES:,}). Use a smaller cell.")
 
 
+@np.errstate(all="ignore")  # The batch's checks name whatever isn't finite.
 def gather(ids: Sequence[str], entries: Sequence[Entry]) -> StructureBatch:
-    def joined(name: str) -> np.ndarray:
-        return np.concatenate([getattr(entry, name) for entry in entries])
-
+    lattices = np.array([entry.lattice for entry in entries])
+    site_counts = np.array([len(entry.coords) for entry in entries])
+    coords = np.concatenate([entry.coords for entry in entries])
+    if (cartesian := np.array([entry.cartesian for entry in entries])).any():
+        inverses = np.tile(np.eye(3), (len(entries), 1, 1))
+        cartesian &= np.abs(np.linalg.det(lattices)) > 0
+        inverses[cartesian] = np.linalg.inv(lattices[cartesian])
+        coords = np.einsum("si,sij->sj", coords, np.repeat(inverses, site_counts, axis=0))
     batch = StructureBatch.from_arrays(
         ids,
-        joined("lattice"),
-        [len(entry.frac_coords) for entry in entries],
-        joined("numbers"),
-        joined("frac_coords"),
-        occupancies=joined("occupancies"),
-        occupant_counts=joined("occupant_counts"),
+        lattices,
+        site_counts,
+        np.concatenate([entry.numbers for entry in entries]),
+        coords,
+        occupancies=_joined([e.occupancies for e in entries], [len(e.numbers) for e in entries], 1.0),
+        occupant_counts=_joined([entry.occupant_counts for entry in entries], site_counts.tolist(), 1),
         errors=[entry.error for entry in entries],
         has_geometry=[entry.has_geometry for entry in entries],
     )
     return batch.with_columns(columns_from_records([entry.columns for entry in entries]))
+
+
+def _joined(parts: list[np.ndarray | None], lengths: list[int], default: float) -> np.ndarray:
+    filler = np.full(max(lengths), default)
+    return np.concatenate(
+        [filler[:n] if part is None else part for part, n in zip(parts, lengths, strict=True)]
+    )

@@ -51,10 +51,10 @@ def files_at(path: str | os.PathLike[str], options: ReadOptions, skipped: list[s
     """Yield every file at a path, or on standard input for "-". Adds the names of others to `skipped`."""
     if path == "-":
         yield from _Unpacker(options, skipped).top("stdin", lambda: nullcontext(sys.stdin.buffer), True)
-    elif not Path(path).is_dir():
-        yield from _Unpacker(options, skipped).top(os.fspath(path), partial(Path(path).open, "rb"), True)
+    elif (place := path if isinstance(path, Path) else Path(path)).is_dir():
+        yield from _walk(place, options, skipped, frozenset())
     else:
-        yield from _walk(Path(path), options, skipped, frozenset())
+        yield from _Unpacker(options, skipped).top(os.fspath(path), partial(place.open, "rb"), True)
 
 
 def _walk(folder: Path, options: ReadOptions, skipped: list[str], above: frozenset[Path]) -> Iterator[File]:
@@ -161,8 +161,8 @@ class _Unpacker:
                 self._expanded += len(block) * counted
                 if self._expanded > self._limit:
                     raise ExpansionError(
-                        f"it expands to over {self._limit >> 20:,} MiB (the limit is {MAX_EXPANSION} times its "
-                        f"size, or {ALWAYS_ALLOWED_BYTES >> 20} MiB if that is more). If it is sound, unpack it."
+                        f"it expands to over {self._limit >> 20:,} MiB (the limit is the larger of "
+                        f"{MAX_EXPANSION} times its size and {ALWAYS_ALLOWED_BYTES >> 20} MiB). Unpack it first."
                     )
                 copy.write(block)
         except BaseException:

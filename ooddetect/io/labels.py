@@ -96,8 +96,8 @@ class Labeller:
             impossible = np.isinf(values) | (values < CONDITION_FLOORS[quantity.column])
             for row in np.flatnonzero(impossible & np.isnan(result)).tolist():
                 faults[row] = (
-                    f"its {name} is {str(columns[name][row])[:40]!r}, which can't be read as a {quantity.name}. "
-                    "Give a plain number and check its unit, or leave it empty."
+                    f"its {name} is {str(columns[name][row])[:40]!r}, which can't be read as a "
+                    f"{quantity.name}. Give a plain number and check its unit, or leave it empty."
                 )
             result = np.where(np.isnan(result) & ~impossible, values, result)
         if result is not None:

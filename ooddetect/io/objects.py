@@ -3,10 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
 from ooddetect.errors import InputError
-from ooddetect.io.entry import NO_CELL, Entry, fractional, require_periodic
+from ooddetect.io.entry import NO_CELL, Entry, require_periodic
 from ooddetect.io.tables import is_instance
 
 
@@ -21,7 +19,7 @@ def is_structure(value: object) -> bool:
 def entry_from_object(value: Any) -> Entry:
     if not is_structure(value):
         raise InputError(
-            f"it is a {type(value).__name__}, not a structure. Give a path, a table, or a pymatgen or ASE object."
+            f"it is a {type(value).__name__}, not a structure. Give a path, table, Structure or Atoms."
         )
     if is_instance(value, "ase.atoms", "Atoms"):
         return _from_atoms(value)
@@ -38,26 +36,25 @@ def entry_from_object(value: Any) -> Entry:
     return entry
 
 
-def entry_from_kinds(lattice: Any, coords: np.ndarray, kinds: Any, occupancy: Mapping[Any, Any]) -> Entry:
+def entry_from_kinds(lattice: Any, positions: Any, kinds: Any, occupancy: Mapping[Any, Any]) -> Entry:
     """Build an entry from ASE's record of disorder: a kind for each site, and the shares in each kind."""
     shares = {str(kind): held.items() for kind, held in occupancy.items()}
-    return Entry.from_sites(lattice, [shares[str(kind)] for kind in kinds], coords)
+    return Entry.from_sites(lattice, [shares[str(kind)] for kind in kinds], positions, cartesian=True)
 
 
 def _from_atoms(atoms: Any) -> Entry:
-    cell, columns = atoms.cell.array.copy(), dict(atoms.info)
+    cell, columns = atoms.cell.array, dict(atoms.info)
     require_periodic(cell, atoms.pbc)
-    coords = fractional(cell, atoms.positions)
     occupancy = columns.pop("occupancy", None)
     # ASE keeps this record when atoms are substituted later, so it counts only where it shows disorder.
     if isinstance(occupancy, Mapping) and any(list(held.values()) != [1] for held in occupancy.values()):
-        entry = entry_from_kinds(
-            cell, coords, atoms.arrays.get("spacegroup_kinds", atoms.get_tags()), occupancy
-        )
+        kinds = atoms.arrays.get("spacegroup_kinds", atoms.get_tags())
+        entry = entry_from_kinds(cell, atoms.positions, kinds, occupancy)
+        shown = {int(kind): symbol for kind, symbol in zip(kinds, atoms.symbols, strict=True)}
+        if any(shown.get(int(kind)) not in (None, *held) for kind, held in occupancy.items()):
+            raise InputError("its atoms disagree with info['occupancy']. Update that record, or remove it.")
     else:
-        shares = atoms.arrays.get("occupancy")
-        entry = Entry(cell, atoms.numbers.copy(), coords, None if shares is None else shares.copy())
-    columns |= columns.pop("key_value_pairs", {})
+        entry = Entry(cell, atoms.numbers, atoms.positions, atoms.arrays.get("occupancy"), cartesian=True)
     if (energy := getattr(atoms.calc, "results", {}).get("energy")) is not None:
         columns.setdefault("energy", energy)
     entry.columns = columns

@@ -5,7 +5,6 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import fields, replace
 from itertools import chain, islice
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -106,7 +105,7 @@ def _flatten(source: Any) -> Iterator[Any]:
 
 def _length(source: Any) -> int | None:
     if isinstance(source, str | os.PathLike):
-        return parquet_length(Path(source))
+        return parquet_length(os.fspath(source))
     return len(source) if isinstance(source, StructureBatch) or is_table(source) else 1
 
 
@@ -184,7 +183,7 @@ def _gathered(placed: Iterable[Placed]) -> Iterator[StructureBatch]:
         if isinstance(item, tuple):
             places.append(item[0])
             entries.append(item[1])
-            sites += len(item[1].frac_coords)
+            sites += len(item[1].coords)
             if len(entries) < CHUNK_STRUCTURES and sites < CHUNK_SITES:
                 continue
         if entries:

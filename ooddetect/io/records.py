@@ -9,7 +9,7 @@ import numpy as np
 
 from ooddetect.errors import InputError
 from ooddetect.io.columns import is_blank, matching, plain
-from ooddetect.io.entry import NO_CELL, Entry, attempt, fractional, require_periodic
+from ooddetect.io.entry import NO_CELL, Entry, attempt, require_periodic
 from ooddetect.io.formats import cif, vasp
 from ooddetect.io.objects import entry_from_object, is_structure
 from ooddetect.io.symbols import atomic_number, parse_formula
@@ -59,9 +59,10 @@ def _find_structure(record: Record) -> tuple[Entry, list[str]]:
         build, names = layout
         return attempt(build, record), list(names)
     named = matching(STRUCTURE_NAMES, record)
-    if holders := [name for name in dict.fromkeys([*named, *record]) if holds_structure(record[name])]:
-        if not (named and is_blank(record[named[0]])):
-            return attempt(_from_value, record[holders[0]]), holders
+    holders = [name for name in dict.fromkeys([*named, *record]) if holds_structure(record[name])]
+    # Where the main column has a gap, another one (the unrelaxed cell, say) must not stand in for it.
+    if holders and not (named and is_blank(record[named[0]])):
+        return attempt(_from_value, record[holders[0]]), holders
     # "structure" may name a prototype and "atoms" a count, but a gap must not pass for a bare formula.
     lost = [n for n in named if is_blank(record[n]) or plain(n) not in ("structure", "atoms")]
     formulas = matching(FORMULA_NAMES, record)
@@ -133,7 +134,7 @@ def _from_jarvis(record: Record) -> Entry:
             "it doesn't say whether its coordinates are Cartesian. Set 'cartesian' true or false."
         )
     numbers = [atomic_number(symbol) for symbol in record["elements"]]
-    return Entry(lattice, numbers, fractional(lattice, coords) if cartesian else coords)
+    return Entry(lattice, numbers, coords, cartesian=bool(cartesian))
 
 
 def _from_optimade(record: Record) -> Entry:
@@ -150,7 +151,7 @@ def _from_optimade(record: Record) -> Entry:
         for kind in species or []
     }
     sites = (shares.get(name, [(name, 1.0)]) for name in names)
-    return Entry.from_sites(lattice, sites, fractional(lattice, positions))
+    return Entry.from_sites(lattice, sites, positions, cartesian=True)
 
 
 _OPTIMADE = (

@@ -34,8 +34,8 @@ def read_parquet(data: BinaryIO, _: ReadOptions) -> Iterator[object]:
     yield from file.iter_batches(CHUNK_STRUCTURES, use_threads=False)
 
 
-def parquet_length(path: Path) -> int | None:
-    if path.suffix.lower() != ".parquet" or not path.is_file():
+def parquet_length(path: str) -> int | None:
+    if not (path.lower().endswith(".parquet") and Path(path).is_file()):
         return None
     import pyarrow as pa
     import pyarrow.parquet as pq
@@ -110,7 +110,7 @@ def _native_batch(rows: Any) -> StructureBatch | None:
 
 
 def _number_lists(array: Any) -> tuple[np.ndarray, np.ndarray] | None:
-    """Return the flat values and each row's length, for a column that holds a list of numbers in every row."""
+    """Return the flat values and each row's length, if every row holds a list of numbers."""
     import pyarrow as pa
 
     array = array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array

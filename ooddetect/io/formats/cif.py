@@ -1,25 +1,25 @@
-"""CIF and magnetic CIF. gemmi parses the syntax; this module decides what it means."""
+"""CIF and magnetic CIF: the cell, atoms and conditions that a data block states."""
 
 import math
 import re
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import Any, BinaryIO
+from typing import BinaryIO, TextIO
 
 import numpy as np
 
 from ooddetect.elements import SYMBOLS
 from ooddetect.errors import InputError
-from ooddetect.io.entry import NO_CELL, Entry, attempt, fractional, require_site_count
+from ooddetect.io.entry import NO_CELL, Entry, attempt, require_site_count
+from ooddetect.io.formats.cif_block import Block, split_blocks
 from ooddetect.io.formats.cif_symmetry import Atoms, fill_cell, settings_of
 from ooddetect.io.formats.text import lines_of, text_of
 from ooddetect.io.options import ReadOptions
 from ooddetect.io.symbols import NUMBERS, parse_formula
 
-_BOUNDARY = re.compile(r"\n(?:;|[ \t]*[dD][aA][tT][aA]_)")
-_PIECE_CHARACTERS = 1 << 20
 _CELL_TAGS = [f"_cell_length_{n}" for n in "abc"] + [f"_cell_angle_{n}" for n in ("alpha", "beta", "gamma")]
 _HOLDS_HYDROGEN = re.compile(r"wat|o-?h|ow|h2o", re.IGNORECASE)
+_MEASURED = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)(?:\(\d+\))?\s*(\w*)")
 _MAX_ABSENT_SHARE = 0.2  # Refinements leave out trace elements and guests, but not a fifth of the atoms.
 _GPA_PER_KPA = 1e-6
 
@@ -42,10 +42,10 @@ def looks_like_cif(text: str) -> bool:
     return re.search(r"(?im)^\s*(data_\S*\s+(_|loop_|#)|_cell[._]length)", text) is not None
 
 
-def _entries(text: Any) -> Iterator[Entry]:
+def _entries(text: TextIO) -> Iterator[Entry]:
     """Parse each block alone, so that a damaged one or a repeated name costs no other."""
     found = False
-    for block in _blocks(text):
+    for block in split_blocks(text):
         # Blocks that hold only the article's details or a powder pattern are not entries.
         if "_atom_site" in block or re.search(r"(?i)_atom_site|_cell[._]length", block):
             found = True
@@ -54,66 +54,13 @@ def _entries(text: Any) -> Iterator[Entry]:
         yield Entry.failed("it has no cell and no atoms. Check that it is a complete CIF, saved as UTF-8.")
 
 
-def _blocks(text: Any) -> Iterator[str]:
-    pieces: list[str] = []
-    in_text_field = False
-    while piece := text.read(_PIECE_CHARACTERS) + text.readline():
-        start = 0
-        for boundary in _BOUNDARY.finditer("\n" + piece):
-            if boundary[0] == "\n;":
-                in_text_field = not in_text_field
-            elif not in_text_field:
-                yield "".join([*pieces, piece[start : boundary.start()]])
-                pieces, start = [], boundary.start()
-        pieces.append(piece[start:])
-    yield "".join(pieces)
-
-
-class _Block:
-    """A data block's values, without their quotes."""
-
-    def __init__(self, text: str) -> None:
-        from gemmi import cif
-
-        if "_cell.length" in text:  # Newer dictionaries spell the same tags with a point.
-            text = re.sub(r"(?m)^(\s*_\w+)\.", r"\1_", text)
-        if "magn" in text or "CIF_2.0" in text:  # gemmi doesn't know CIF 2 lists such as [0 0 1/2].
-            text = re.sub(r"(?<=\s)\[[-+\d./ ,]*\](?=\s)", "?", text)
-        try:
-            self._block = cif.read_string(text.encode("ascii", "replace")).sole_block()
-        except (ValueError, RuntimeError) as error:
-            detail = re.sub(r"^\w+:(\d+)\S*", r"line \1 of the block:", str(error))
-            raise InputError(
-                f"it is truncated or not valid CIF ({detail}). Repair it, or copy it again."
-            ) from None
-        self._cif, self.name = cif, self._block.name
-
-    def raw(self, *tags: str) -> list[str]:
-        """Return the values of the first of these tags that the block has, quotes and all."""
-        for tag in tags:
-            if values := self._block.find_values(tag):
-                return list(values)
-        return []
-
-    def texts(self, *tags: str) -> list[str]:
-        """Return values as text, which is empty for ? and ."""
-        return list(map(self._cif.as_string, self.raw(*tags)))
-
-    def text(self, *tags: str) -> str:
-        return next(filter(None, (value.strip() for tag in tags for value in self.texts(tag))), "")
-
-    def numbers(self, tag: str, unstated: float = math.nan) -> list[float]:
-        """Return values without their bracketed uncertainties; NaN for what is not a number."""
-        return [unstated if not text else self._cif.as_number(text) for text in self.texts(tag)]
-
-
 def _entry(text: str) -> Entry:
-    block = _Block(text)
+    block = Block(text)
     lattice = _lattice(block)
     stated = block.text("_chemical_formula_sum")
     formula = _stated_amounts(stated)
     atoms, implies_hydrogen = _atoms(block, lattice, formula)
-    candidates = [fill_cell(lattice, atoms, operations) for operations in settings_of(block, lattice)]
+    candidates = [fill_cell(lattice, atoms, operations) for operations in settings_of(block)]
     entry = candidates[0] if len(candidates) == 1 else _choose_origin(candidates, formula, block)
     present = set(atoms.numbers)
     _require_elements(present, formula, stated)
@@ -128,14 +75,14 @@ def _entry(text: str) -> Entry:
     return entry
 
 
-def _lattice(block: _Block) -> np.ndarray:
-    stated = [block.numbers(tag) for tag in _CELL_TAGS]
-    if not any(stated):
-        raise InputError(NO_CELL)
-    for tag, values in zip(_CELL_TAGS, stated, strict=True):
-        if not (values and 0 < values[0] < (180 if "angle" in tag else math.inf)):
+def _lattice(block: Block) -> np.ndarray:
+    values = [block.number(tag) for tag in _CELL_TAGS]
+    for tag, value in zip(_CELL_TAGS, values, strict=True):
+        if not 0 < value < (180 if "angle" in tag else math.inf):
+            if not any(map(block.text, _CELL_TAGS)):
+                raise InputError(NO_CELL)
             raise InputError(f"its {tag} is {block.text(tag) or 'missing'}. Give all six cell parameters.")
-    a, b, c, *angles = (values[0] for values in stated)
+    a, b, c, *angles = values
     alpha, beta, gamma = (0.0 if angle == 90 else math.cos(math.radians(angle)) for angle in angles)
     sine = math.sqrt(1 - gamma**2)
     y = (alpha - beta * gamma) / sine
@@ -143,39 +90,42 @@ def _lattice(block: _Block) -> np.ndarray:
     return np.array([[a, 0, 0], [b * gamma, b * sine, 0], [c * beta, c * y, c * z]])
 
 
-def _atoms(block: _Block, lattice: np.ndarray, formula: Formula) -> tuple[Atoms, bool]:
+def _atoms(block: Block, lattice: np.ndarray, formula: Formula) -> tuple[Atoms, bool]:
     """Return the listed atoms, and whether any of them stands for a group that holds hydrogen."""
     labels = block.texts("_atom_site_label", "_atom_site_type_symbol")
     require_site_count(len(labels))
-    coords = np.array([block.numbers(f"_atom_site_fract_{axis}") for axis in "xyz"]).T
-    if not coords.size:
-        coords = fractional(lattice, np.array([block.numbers(f"_atom_site_Cartn_{a}") for a in "xyz"]).T)
-    if not labels or len(coords) != len(labels):
+    axes = [block.numbers(f"_atom_site_fract_{axis}") for axis in "xyz"]
+    if cartesian := not any(axes):
+        axes = [block.numbers(f"_atom_site_Cartn_{axis}") for axis in "xyz"]
+    if not labels or any(len(axis) != len(labels) for axis in axes):
         raise InputError("it lists no atoms with coordinates. Check that it is complete.")
     blank = [""] * len(labels)
-    types, flags = (
-        block.texts("_atom_site_type_symbol") or blank,
-        block.texts("_atom_site_calc_flag") or blank,
-    )
-    shares = block.numbers("_atom_site_occupancy", unstated=1.0) or [1.0] * len(labels)
-    rows = [row for row, flag in enumerate(flags) if flag.lower() != "dum" and shares[row] != 0]
+    types = block.texts("_atom_site_type_symbol") or blank
+    flags = block.texts("_atom_site_calc_flag") or blank
+    occupancies = block.numbers("_atom_site_occupancy", unstated=1.0) or [1.0] * len(labels)
     elements = frozenset(formula)
-    numbers = {row: _element(types[row], labels[row], elements) for row in rows}
-    for row in np.flatnonzero(~np.isfinite(coords).all(axis=1)).tolist():
-        if numbers.pop(row, 1) != 1:  # Hydrogen is often listed without having been located.
-            raise InputError(
-                f"atom {labels[row]} has no readable coordinates. Give three numbers, or remove it."
-            )
-    rows = list(numbers)
-    implies_hydrogen = any(count > 0 for count in block.numbers("_atom_site_attached_hydrogens")) or any(
-        numbers[row] == 8 and _HOLDS_HYDROGEN.match(labels[row]) for row in rows if not formula
-    )
-    return Atoms(list(numbers.values()), [shares[row] for row in rows], coords[rows]), implies_hydrogen
+    numbers, shares, coords = [], [], []
+    implies_hydrogen = any(count > 0 for count in block.numbers("_atom_site_attached_hydrogens"))
+    for label, symbol, flag, share, *position in zip(labels, types, flags, occupancies, *axes, strict=True):
+        if share == 0 or flag.lower() == "dum":  # a ring's centre, or hydrogen that is only counted
+            continue
+        number = _element(symbol, label, elements)
+        if math.isfinite(sum(position)):
+            numbers.append(number)
+            shares.append(share)
+            coords.append(position)
+            implies_hydrogen |= not formula and number == 8 and bool(_HOLDS_HYDROGEN.match(label))
+        elif number == 1:  # Hydrogen is often listed without having been located.
+            implies_hydrogen = True
+        else:
+            raise InputError(f"atom {label} has no readable coordinates. Give three numbers, or remove it.")
+    points = np.array(coords).reshape(-1, 3)
+    return Atoms(numbers, shares, points @ np.linalg.inv(lattice) if cartesian else points), implies_hydrogen
 
 
 @lru_cache(maxsize=4096)
 def _element(type_symbol: str, label: str, stated: frozenset[int]) -> int:
-    """Return an atom's element from its type or, failing that, from a label such as Fe1, SiT2, Wat3 or HO1."""
+    """Return an atom's element from its type, or else from a label such as Fe1, SiT2, Wat3 or HO1."""
     name = type_symbol or label
     letters = re.sub(r"[^A-Za-z].*", "", name)
     if letters.lower().startswith("wat"):
@@ -213,16 +163,16 @@ def _require_elements(present: set[int], formula: Formula, stated: str) -> None:
     absent = [number for number in heavy if number not in present]
     if sum(heavy[number] for number in absent) > _MAX_ABSENT_SHARE * sum(heavy.values()):
         raise InputError(
-            f"its formula is {stated} but it lists no {' or '.join(SYMBOLS[number] for number in absent)}, so it "
-            "is truncated or incomplete. Add the atoms, or correct _chemical_formula_sum."
+            f"its formula is {stated} but it lists no {' or '.join(SYMBOLS[z] for z in absent)}, so it is "
+            "truncated or incomplete. Add the atoms, or correct _chemical_formula_sum."
         )
 
 
-def _choose_origin(candidates: list[Entry], formula: Formula, block: _Block) -> Entry:
+def _choose_origin(candidates: list[Entry], formula: Formula, block: Block) -> Entry:
     """Of a group's two origins, return the only one that gives the stated formula."""
     stated = np.zeros(len(SYMBOLS))
     stated[list(formula)] = list(formula.values())
-    units = next(iter(block.numbers("_cell_formula_units_Z")), math.nan)
+    units = block.number("_cell_formula_units_Z")
 
     def fits(entry: Entry) -> bool:
         found = np.bincount(entry.numbers, entry.occupancies, len(SYMBOLS))[2:]
@@ -238,11 +188,10 @@ def _choose_origin(candidates: list[Entry], formula: Formula, block: _Block) -> 
     return fitting[0]
 
 
-def _condition(block: _Block, name: str, unit: str) -> float:
+def _condition(block: Block, name: str, unit: str) -> float:
     """Return the value on which the cell's and the experiment's tags agree; otherwise NaN."""
-    texts = (block.text(f"_{source}_{name}") for source in ("diffrn_ambient", "cell_measurement"))
-    found = (
-        re.fullmatch(rf"([-+]?[\d.]*\d\.?(?:[eE][-+]?\d+)?)(\(\d+\))?\s*({unit})?", text) for text in texts
-    )
-    values = [float(match[1]) for match in found if match]
+    texts = filter(None, (block.text(f"_diffrn_ambient_{name}"), block.text(f"_cell_measurement_{name}")))
+    values = [
+        float(found[1]) for found in map(_MEASURED.fullmatch, texts) if found and found[2] in ("", unit)
+    ]
     return values[0] if values and math.isclose(values[0], values[-1], rel_tol=0.005) else math.nan

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,14 +11,18 @@ from ooddetect import ragged
 from ooddetect.checks import MAX_OCCUPANCY
 from ooddetect.errors import InputError
 from ooddetect.io.entry import Entry, require_site_count
-
-if TYPE_CHECKING:
-    from ooddetect.io.formats.cif import _Block
+from ooddetect.io.formats.cif_block import Block
 
 MAX_IMAGES = 2_000_000  # listed atoms times operations
 
 _ROUNDING = 1.5e-3  # fractional; 0.333 and 0.667 are meant as thirds
 _OVERLAP_ANGSTROM = 0.4
+_MAX_STRETCH = 0.1
+_ONES = np.ones(3)
+_MAGNETIC_OPERATIONS, _MAGNETIC_CENTRINGS = (
+    [f"_space_group_symop{form}xyz" for form in (f"_magn_{kind}.", f".magn_{kind}_", f"_magn_{kind}_")]
+    for kind in ("operation", "centering")
+)
 _GRID = 10_000  # Atoms that agree to four decimals share a site.
 _GRID_WEIGHTS = np.array([_GRID**2, _GRID, 1])
 _GRID_SHIFT = 0.5123456789  # keeps decimal coordinates off the grid's edges
@@ -35,22 +39,15 @@ class Operations(NamedTuple):
     translations: np.ndarray  # (operations, 3)
 
 
-def settings_of(block: "_Block", lattice: np.ndarray) -> list[Operations]:
+def settings_of(block: Block) -> list[Operations]:
     """Return the operations that a block states: two sets where its symbol leaves the origin open."""
+    if magnetic := block.raw(*_MAGNETIC_OPERATIONS):
+        centrings = block.raw(*_MAGNETIC_CENTRINGS) or ["x,y,z"]
+        return [_product(_parsed(tuple(centrings)), _parsed(tuple(magnetic)))]
     listed = block.raw("_space_group_symop_operation_xyz", "_symmetry_equiv_pos_as_xyz")
-    if magnetic := block.raw(*_magnetic_tags("operation")):
-        centrings = block.raw(*_magnetic_tags("centering")) or ["x,y,z"]
-        settings = [_product(_parsed(tuple(centrings)), _parsed(tuple(magnetic)))]
-    elif listed and listed[0] not in "?.":
-        settings = [_parsed(tuple(listed))]
-    else:
-        settings = [_parsed(tuple(op.triplet() for op in group)) for group in _named_groups(block)]
-    # In the wrong setting, an operation changes the lengths of the cell's edges.
-    edges = settings[0].rotations.transpose(0, 2, 1).reshape(-1, 3) @ lattice
-    stretch = np.square(edges).sum(axis=1).reshape(-1, 3) / np.square(lattice).sum(axis=1)
-    if np.abs(stretch - 1).max() > 0.1:
-        raise InputError("its symmetry doesn't fit its cell. Check the cell and the space group's setting.")
-    return settings
+    if listed and listed[0] not in "?.":
+        return [_parsed(tuple(listed))]
+    return [_parsed(tuple(operation.triplet() for operation in group)) for group in _named_groups(block)]
 
 
 def fill_cell(lattice: np.ndarray, atoms: Atoms, operations: Operations) -> Entry:
@@ -58,8 +55,8 @@ def fill_cell(lattice: np.ndarray, atoms: Atoms, operations: Operations) -> Entr
     count = len(atoms.numbers)
     if count * len(operations.rotations) > MAX_IMAGES:
         raise InputError(
-            f"it has {count:,} atoms and {len(operations.rotations):,} symmetry operations (the limit on their "
-            f"product is {MAX_IMAGES:,}). List only the asymmetric unit, or write it in P1."
+            f"it has {count:,} atoms and {len(operations.rotations):,} symmetry operations (the limit on "
+            f"their product is {MAX_IMAGES:,}). List only the asymmetric unit, or write it in P1."
         )
     if not count:
         return Entry(lattice, [], [])
@@ -73,6 +70,8 @@ def fill_cell(lattice: np.ndarray, atoms: Atoms, operations: Operations) -> Entr
         images, keys = images[leaders], keys[leaders]
     _, first = np.unique(keys + np.arange(len(keys))[:, None] * _GRID**3, return_index=True)
     require_site_count(len(first))
+    if len(first) > count:
+        _require_fit(lattice, operations)
     first.sort()
     orbit, coords = first // keys.shape[1], images.reshape(-1, 3)[first]
     coords -= np.floor(coords)
@@ -97,7 +96,7 @@ def _images(lattice: np.ndarray, atoms: Atoms, operations: Operations) -> np.nda
         images = (coords @ rotations + translations).reshape(len(coords), -1, 3)
         gaps = images - coords[:, None]
         gaps -= np.rint(gaps)
-        squares = np.square(gaps.reshape(-1, 3) @ lattice) @ np.ones(3)
+        squares = np.square(gaps.reshape(-1, 3) @ lattice) @ _ONES
         near = squares < _OVERLAP_ANGSTROM**2
         if not (squares[near] > 1e-16).any():
             break
@@ -123,8 +122,11 @@ def _occupants(members: list[int], atoms: Atoms) -> dict[int, float]:
     }
 
 
-def _magnetic_tags(kind: str) -> list[str]:
-    return [f"_space_group_symop{form}xyz" for form in (f"_magn_{kind}.", f".magn_{kind}_", f"_magn_{kind}_")]
+def _require_fit(lattice: np.ndarray, operations: Operations) -> None:
+    """In the wrong setting, an operation changes the lengths of the cell's edges."""
+    edges = operations.rotations.transpose(0, 2, 1) @ lattice
+    if np.abs(np.square(edges) @ _ONES / (np.square(lattice) @ _ONES) - 1).max() > _MAX_STRETCH:
+        raise InputError("its symmetry doesn't fit its cell. Check the cell and the space group's setting.")
 
 
 @lru_cache(maxsize=512)
@@ -157,7 +159,7 @@ def _product(outer: Operations, inner: Operations) -> Operations:
     return Operations(rotations.reshape(-1, 3, 3), translations.reshape(-1, 3))
 
 
-def _named_groups(block: "_Block") -> list[Any]:
+def _named_groups(block: Block) -> list[Any]:
     import gemmi
 
     if hall := block.text("_space_group_name_Hall", "_symmetry_space_group_name_Hall"):
@@ -172,7 +174,7 @@ def _named_groups(block: "_Block") -> list[Any]:
             "it states no symmetry. Give its operations or space group, or 'P 1' if all atoms are listed."
         )
     name = re.sub(r" S$", ":1", re.sub(r" Z$", ":2", symbol.replace("_", ""))) or number
-    alpha, gamma = (block.numbers(f"_cell_angle_{angle}")[0] for angle in ("alpha", "gamma"))
+    alpha, gamma = (block.number(f"_cell_angle_{angle}") for angle in ("alpha", "gamma"))
     if name.isdecimal() and 0 < int(name) <= 230:
         if 3 <= int(name) <= 74:
             raise InputError(

@@ -23,7 +23,7 @@ def cif_text(one: StructureBatch) -> str:
         "_diffrn_ambient_temperature": one.quantity("temperature_k")[0],
         "_diffrn_ambient_pressure": one.quantity("pressure_gpa")[0] * 1e6,  # kPa
     }
-    # A CIF's axes are right-handed. Reversing all three keeps a left-handed cell's crystal from being mirrored.
+    # A CIF's axes are right-handed. Reversing all three of a left-handed cell avoids a mirror image.
     coords = one.frac_coords[ragged.owners(one.occupant_offsets)] * np.sign(np.linalg.det(lattice)) % 1
     atoms = zip(one.occupant_numbers, coords, one.occupancies, strict=True)
     lines = [

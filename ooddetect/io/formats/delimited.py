@@ -70,14 +70,14 @@ def read_delimited(data: BinaryIO, options: ReadOptions) -> Iterator[object]:
 
 
 def _find_header(lines: list[str], known: Iterable[str]) -> _Header | None:
-    """Return the line with the most known names, and then the most cells: a title above it may have one too."""
+    """Return the line with the most known names, then the most cells: a title may hold such a name too."""
     best, found = (0, 0), None
     for number, line in enumerate(lines):
         for delimiter in ",;\t|":
             cells = next(csv.reader([line[: 1 << 20]], delimiter=delimiter, skipinitialspace=True), [])
             names = [cell.strip() for cell in cells]
             rank = len(matching(known, names)), len(list(filter(None, names)))
-            if rank[0] and rank > best and not line.startswith("#" + " "):
+            if rank[0] and rank > best and not line.startswith("# "):
                 best, found = rank, _Header(number, delimiter, names)
     return found
 
@@ -87,8 +87,8 @@ def _formula_list(lines: list[str]) -> _Header:
     stated = [line.strip(' \t\n",;') for line in lines if line.strip() and not line.startswith("#")]
     if 2 * sum(map(_is_formula, stated)) < max(len(stated), 1):
         raise NoStructuresError(
-            "it is not a known structure format, a list of formulas, or a table with an 'id', 'structure', 'cif', "
-            "'poscar' or 'formula' column. Name its format or its columns, and save text as UTF-8."
+            "it is not a known structure format, a list of formulas, or a table with a column 'structure', "
+            "'cif', 'poscar' or 'formula'. Name its format or rename the column, and save text as UTF-8."
         )
     return _Header(-1, ";" if any(";" in line for line in lines) else ",", ["formula"])
 
@@ -115,7 +115,7 @@ def _rows(lines: Iterable[str], delimiter: str) -> Iterator[list[str] | csv.Erro
 
 
 def _number_columns(rows: Iterable[list[str] | csv.Error], header: _Header) -> set[str]:
-    """Return the columns that hold only numbers. One such as 1,234 counts only if the file shows its meaning."""
+    """Return the columns of numbers. 1,234 counts as one only where the file shows what it means."""
     marks: dict[int, set[str]] = {index: set() for index in range(len(header.names))}
     shown: dict[int, str] = {}
     for row in rows:

@@ -8,7 +8,7 @@ from ooddetect.errors import InputError
 from ooddetect.io.columns import matching
 from ooddetect.io.entry import Entry
 from ooddetect.io.formats.text import text_of
-from ooddetect.io.formats.through_ase import read_with_ase
+from ooddetect.io.formats.through_ase import read_database
 from ooddetect.io.options import ReadOptions
 from ooddetect.io.records import FORMULA_NAMES, STRUCTURE_NAMES, holds_structure
 
@@ -27,7 +27,7 @@ def read_json(data: BinaryIO, options: ReadOptions) -> Iterator[object]:
     if isinstance(document, json.JSONDecodeError):  # JSON Lines often go by the shorter suffix.
         yield from read_json_lines(data, options)
     elif isinstance(document, dict) and document.keys() >= {"ids", "nextid"}:
-        yield from read_with_ase("json", data, options)
+        yield from read_database("json", data, options)
     else:
         yield from _records(document)
 

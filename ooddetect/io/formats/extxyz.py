@@ -14,8 +14,8 @@ from ooddetect.batch import StructureBatch
 from ooddetect.checks import MAX_SITES
 from ooddetect.elements import SYMBOLS
 from ooddetect.errors import InputError
-from ooddetect.io.columns import is_blank
-from ooddetect.io.entry import Entry, attempt, fractional, require_periodic, require_site_count
+from ooddetect.io.columns import ID_NAMES, is_blank
+from ooddetect.io.entry import Entry, attempt, require_periodic, require_site_count
 from ooddetect.io.formats.text import text_of
 from ooddetect.io.objects import entry_from_kinds
 from ooddetect.io.options import ReadOptions
@@ -24,7 +24,7 @@ from ooddetect.io.symbols import atomic_number
 _QUOTED = r'"[^"\\]*(?:\\.[^"\\]*)*"'
 _PAIR = re.compile(rf"""({_QUOTED}|[^\s="]+)(?:\s*=\s*({_QUOTED}|'[^']*'|\[[^=]*\]|\{{[^}}=]*\}}|\S+))?""")
 _NUMBER = re.compile(r"[-+]?((0|[1-9]\d*)(\.\d*)?|\.\d+)([eE][-+]?\d+)?|nan|-?inf")
-_SEPARATORS = str.maketrans("[]{},", "     ")
+_WORD = re.compile(r"[^\s\[\]{},]+")
 _TRUTH = {"t": True, "true": True, "1": True, "f": False, "false": False, "0": False}
 
 
@@ -72,40 +72,54 @@ def _written(value: Any) -> str:
 
 def _frame(count: int, comment: str, lines: list[str]) -> Entry:
     require_site_count(count)
-    keys = {_unquoted(key): _unquoted(value) for key, value in _PAIR.findall(comment) if value}
-    own = {
-        key.lower(): keys.pop(key)
-        for key in list(keys)
-        if key.lower() in ("lattice", "properties", "pbc") or (key == "occupancy" and "_JSON" in keys[key])
-    }
+    pairs = [_pair(key, value) for key, value in _PAIR.findall(comment) if value]
+    own = {key: value for is_own, key, value in pairs if is_own}
     starts, width = _layout(own.get("properties", "species:S:1:pos:R:3"))
-    words = " ".join(lines).split()
+    words = "".join(lines).split()
     if "properties" not in own and lines:
         width = max(width, len(lines[0].split()))
     if len(lines) < count or len(words) != count * width:
         raise InputError(
-            f"it has {len(words):,} values on {len(lines):,} lines, not {width} on each of {count:,}, so it is "
-            "truncated or miscounted. Check its atom count and Properties."
+            f"it has {len(words):,} values on {len(lines):,} lines, not {width} on each of {count:,}, so "
+            "it is truncated or miscounted. Check its atom count and Properties."
         )
-    cell = np.array(_words(own.get("lattice", "")), dtype=np.float64)
-    require_periodic(cell, [_TRUTH[flag] for flag in _words(own.get("pbc", "T").lower())])
+    cell = own.get("lattice", [])
+    require_periodic(cell, own.get("pbc", [True]))
     if len(cell) != 9:
         raise InputError(f"its Lattice has {len(cell)} numbers. Give nine, in quotes.")
 
     def values(name: str, axis: int = 0) -> list[str]:
         return words[starts[name] + axis :: width]
 
-    coords = fractional(cell, np.array([values("pos", axis) for axis in range(3)], dtype=np.float64).T)
+    coordinates = values("pos", 0) + values("pos", 1) + values("pos", 2)
+    positions = np.fromiter(map(float, coordinates), np.float64, 3 * count).reshape(3, count).T
     if "occupancy" in own:
-        shares = json.loads(own["occupancy"].removeprefix("_JSON"))
-        entry = entry_from_kinds(
-            cell, coords, values("tags" if "spacegroup_kinds" not in starts else "spacegroup_kinds"), shares
-        )
+        kinds = values("spacegroup_kinds" if "spacegroup_kinds" in starts else "tags")
+        entry = entry_from_kinds(cell, positions, kinds, own["occupancy"])
     else:
         numbers = map(atomic_number, values("species")) if "species" in starts else map(int, values("z"))
-        entry = Entry(cell, list(numbers), coords, values("occupancy") if "occupancy" in starts else None)
-    entry.columns = {key: _value(text) for key, text in keys.items() if not text.startswith("_JSON")}
+        shares = values("occupancy") if "occupancy" in starts else None
+        entry = Entry(cell, np.fromiter(numbers, np.int64, count), positions, shares, cartesian=True)
+    entry.columns = {key: value for is_own, key, value in pairs if not is_own}
     return entry
+
+
+@lru_cache(maxsize=256)  # Most pairs are the same from frame to frame.
+def _pair(key: str, text: str) -> tuple[bool, str, Any]:
+    """Return whether a pair describes the structure itself, its key, and its value."""
+    key, text = _unquoted(key), _unquoted(text)
+    match key.lower():
+        case "lattice":
+            return True, "lattice", np.array(_words(text), dtype=np.float64)
+        case "pbc":
+            return True, "pbc", [_TRUTH[flag] for flag in _words(text.lower())]
+        case "properties":
+            return True, "properties", text
+        case "occupancy" if text.startswith("_JSON"):
+            return True, "occupancy", json.loads(text.removeprefix("_JSON"))
+    if text.startswith("_JSON"):
+        return False, key, None
+    return False, key, text if key.lower() in ID_NAMES else _value(text)
 
 
 @lru_cache(maxsize=64)
@@ -128,7 +142,7 @@ def _unquoted(text: str) -> str:
 
 
 def _words(text: str) -> list[str]:
-    return text.translate(_SEPARATORS).split()
+    return _WORD.findall(text) if "," in text or text[:1] in "[{" else text.split()
 
 
 def _value(text: str) -> Any:
@@ -136,6 +150,10 @@ def _value(text: str) -> Any:
         return int(text) if text.isdecimal() else float(text)
     if text in ("T", "F", "True", "False"):
         return text[0] == "T"
-    if (" " in text or "[" in text) and (words := _words(text)) and all(map(_NUMBER.fullmatch, words)):
+    if (
+        text[:1] in "[{-+. 0123456789"
+        and len(words := _words(text)) > 1
+        and all(map(_NUMBER.fullmatch, words))
+    ):
         return [float(word) for word in words]
     return text

@@ -8,7 +8,7 @@ from typing import BinaryIO, TextIO
 
 @contextmanager
 def text_of(data: BinaryIO) -> Iterator[TextIO]:
-    """Yield the stream as text, and leave it open. Bytes that aren't UTF-8, as in authors' names, become �."""
+    """Yield the stream as text, and leave it open. Bytes that aren't UTF-8 become �."""
     text = io.TextIOWrapper(data, encoding="utf-8-sig", errors="replace")
     try:
         yield text

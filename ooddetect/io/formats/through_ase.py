@@ -2,8 +2,10 @@
 
 import re
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
+from io import BytesIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import BinaryIO
@@ -44,38 +46,41 @@ _PATTERNS = {
 
 
 def read_with_ase(format: str, data: BinaryIO, _: ReadOptions) -> Iterator[Entry]:
-    return _entries(format, lambda path: _copy(data, path))
-
-
-def _copy(data: BinaryIO, path: Path) -> None:
-    with path.open("wb") as file:
-        shutil.copyfileobj(data, file)
-
-
-def _entries(format: str, write: Callable[[Path], object]) -> Iterator[Entry]:
     import ase.io
 
-    # Many of ASE's readers need a path, and some look at the files beside it.
-    with TemporaryDirectory(prefix="ooddetect-") as folder:
-        path = Path(folder, f"input.{format}")
-        write(path)
-        for atoms in ase.io.iread(str(path), ":", format, parallel=False, do_not_split_by_at_sign=True):
+    with _alone_on_disk(data, format) as path:
+        for atoms in ase.io.iread(path, ":", format, parallel=False, do_not_split_by_at_sign=True):
             yield attempt(entry_from_object, atoms)
 
 
-def _read_prepared(
-    format: str, prepare: Callable[[str], str], data: BinaryIO, _: ReadOptions
-) -> Iterator[Entry]:
-    with text_of(data) as text:
-        prepared = prepare(text.read())
-    return _entries(format, lambda path: path.write_bytes(prepared.encode("ascii", "replace")))
+def read_database(kind: str, data: BinaryIO, _: ReadOptions) -> Iterator[Entry]:
+    """Read the rows of an ASE database of the kind "db" or "json", with their keys."""
+    import ase.db
 
-
-def _read_database(data: BinaryIO, options: ReadOptions) -> Iterator[Entry]:
-    if not data.read(_HEAD_BYTES).startswith(b"SQLite format 3"):
+    if kind == "db" and data.read(16) != b"SQLite format 3\0":
         raise NoStructuresError("it is not an ASE database. Check that it is the right file.")
-    data.seek(0)
-    return read_with_ase("db", data, options)
+    with _alone_on_disk(data, kind) as path:
+        for row in ase.db.connect(path, use_lock_file=False, serial=True).select(include_data=False):
+            entry = attempt(entry_from_object, row.toatoms())
+            entry.columns |= row.key_value_pairs
+            yield entry
+
+
+@contextmanager
+def _alone_on_disk(data: BinaryIO, suffix: str) -> Iterator[str]:
+    """Many of ASE's readers need a path, and some look at the files beside it."""
+    with TemporaryDirectory(prefix="ooddetect-") as folder:
+        path = Path(folder, f"input.{suffix}")
+        data.seek(0)
+        with path.open("wb") as file:
+            shutil.copyfileobj(data, file)
+        yield str(path)
+
+
+def _read_espresso(data: BinaryIO, options: ReadOptions) -> Iterator[Entry]:
+    with text_of(data) as text:
+        explicit = with_explicit_cell(text.read())
+    return read_with_ase("espresso-in", BytesIO(explicit.encode("ascii", "replace")), options)
 
 
 def _read_res(data: BinaryIO, _: ReadOptions) -> Iterator[Entry]:
@@ -101,15 +106,14 @@ def _airss_result(text: str) -> Entry:
 def _read_lammps(format: str, marker: bytes, data: BinaryIO, options: ReadOptions) -> Iterator[Entry]:
     if not re.search(marker, data.read(_HEAD_BYTES)):  # ASE would read types 1 and 2 as H and He.
         raise InputError("it names no elements. Add a Masses section to a data file, or 'element' to a dump.")
-    data.seek(0)
     return read_with_ase(format, data, options)
 
 
 READERS = (
-    Reader("db", ("*.db",), _read_database),
+    Reader("db", ("*.db",), partial(read_database, "db")),
     Reader("res", ("*.res",), _read_res),
     *(Reader(name, patterns, partial(read_with_ase, name)) for name, patterns in _PATTERNS.items()),
-    Reader("espresso-in", ("*.pwi", "*.in"), partial(_read_prepared, "espresso-in", with_explicit_cell)),
+    Reader("espresso-in", ("*.pwi", "*.in"), _read_espresso),
     Reader("lammps-data", ("*.lmp",), partial(_read_lammps, "lammps-data", rb"(?m)^\s*Masses")),
     Reader(
         "lammps-dump-text",

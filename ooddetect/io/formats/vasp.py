@@ -13,7 +13,7 @@ from xml.etree import ElementTree
 import numpy as np
 
 from ooddetect.errors import InputError
-from ooddetect.io.entry import Entry, attempt, fractional, require_site_count
+from ooddetect.io.entry import Entry, attempt, require_site_count
 from ooddetect.io.formats.text import lines_of, text_of
 from ooddetect.io.options import ReadOptions
 from ooddetect.io.symbols import NUMBERS, atomic_number
@@ -131,7 +131,7 @@ def _vectors(rows: list[list[str]], what: str) -> np.ndarray:
     except ValueError:
         line = " ".join(next(row for row in rows if not _is_position(row)))
         raise InputError(
-            f"it has {line[:60]!r} where {what} belongs. Give three numbers, and check that it isn't truncated."
+            f"it has {line[:60]!r} where {what} belongs. Give three numbers, or check if it is truncated."
         ) from None
 
 
@@ -141,7 +141,7 @@ def _header(comment: str, rows: Rows) -> tuple[_Header, list[str]]:
     scale = np.array(list(takewhile(_NUMBER.fullmatch, row)), dtype=np.float64)
     if len(scale) not in (1, 3):
         raise InputError(
-            f"it has {' '.join(row)[:40]!r} where the scale belongs. Start with one comment line, then the scale."
+            f"it has {' '.join(row)[:40]!r} where the scale belongs. Put just one comment line above it."
         )
     lattice = _vectors([_next(rows) for _ in range(3)], "a lattice vector")
     if len(scale) == 1 and scale[0] < 0:  # the cell's volume
@@ -170,9 +170,8 @@ def _frame(header: _Header, rows: list[list[str]], cartesian: bool) -> Entry:
             "Copy or write it again."
         )
     coords = _vectors(rows, "a position")
-    if cartesian:
-        coords = fractional(header.lattice, coords * header.scale)
-    return Entry(header.lattice, _elements(header, rows), coords)
+    coords *= header.scale if cartesian else 1
+    return Entry(header.lattice, _elements(header, rows), coords, cartesian=cartesian)
 
 
 def _elements(header: _Header, rows: list[list[str]]) -> np.ndarray:
