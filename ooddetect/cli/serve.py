@@ -9,6 +9,8 @@ from typing import Annotated, Any
 
 import typer
 
+from ooddetect.service import defaults
+
 
 class LogLevel(StrEnum):
     debug = "debug"
@@ -27,7 +29,7 @@ def serve(
     ],
     listen: Annotated[
         str, typer.Option(metavar="HOST:PORT", help="Port 0 picks a free one.")
-    ] = "127.0.0.1:50051",
+    ] = defaults.ADDRESS,
     workers: Annotated[
         int | None, typer.Option(min=1, help="Processes for each profile.", show_default="all cores")
     ] = None,
@@ -37,11 +39,15 @@ def serve(
     metrics: Annotated[
         str | None, typer.Option(metavar="HOST:PORT", help="Serve Prometheus metrics here.")
     ] = None,
-    queue: Annotated[int, typer.Option(min=1, help="Structures that may wait; more are refused.")] = 65_536,
+    queue: Annotated[
+        int, typer.Option(min=1, help="Structures that may wait; more are refused.")
+    ] = defaults.QUEUE_STRUCTURES,
     time_limit: Annotated[
         float, typer.Option(min=0.1, help="Seconds for one structure, and as much again per 5,000 sites.")
-    ] = 30.0,
-    grace: Annotated[float, typer.Option(min=0, help="Seconds that open calls get after SIGTERM.")] = 25.0,
+    ] = defaults.TIME_LIMIT_SECONDS,
+    grace: Annotated[
+        float, typer.Option(min=0, help="Seconds that open calls get after SIGTERM.")
+    ] = defaults.GRACE_SECONDS,
     log_level: Annotated[LogLevel, typer.Option(help="debug logs every request.")] = LogLevel.info,
     cert_file: Annotated[Path | None, _access_option("The server's TLS certificate chain, as PEM.")] = None,
     key_file: Annotated[Path | None, _access_option("The key of that certificate.")] = None,

@@ -3,7 +3,7 @@
 import asyncio
 import json
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import cached_property, partial
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, Self
@@ -16,10 +16,10 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 import ooddetect
 from ooddetect import results
 from ooddetect.batch import StructureBatch
+from ooddetect.service import defaults
 from ooddetect.service.access import File
 from ooddetect.service.connection import Connection
 from ooddetect.service.jobs import ExplainJob, ScoreJob
-from ooddetect.service.protocol import DEFAULT_ADDRESS
 from ooddetect.service.v1 import scoring_pb2 as pb
 from ooddetect.service.v1.scoring_pb2_grpc import ScoringServiceStub
 
@@ -28,13 +28,15 @@ if TYPE_CHECKING:
 
 Names = Sequence[str] | None
 
+KNOCK_SECONDS = 10.0
+
 
 class _BaseClient:
     _api: ModuleType
 
     def __init__(
         self,
-        address: str | Sequence[str] = DEFAULT_ADDRESS,
+        address: str | Sequence[str] = defaults.ADDRESS,
         *,
         token: str | None = None,
         ca_file: File | None = None,
@@ -62,9 +64,11 @@ class _BaseClient:
     def _stub(self) -> ScoringServiceStub:
         return ScoringServiceStub(self._channel)
 
-    def _knock(self) -> Any:
+    def _knock(self, *, patient: bool) -> Any:
+        """A patient call waits for the server to appear, but only an impatient one says why it failed."""
         check = health_pb2_grpc.HealthStub(self._channel).Check
-        return check(health_pb2.HealthCheckRequest(), wait_for_ready=True, timeout=self._wait)
+        timeout = self._wait if patient else KNOCK_SECONDS
+        return check(health_pb2.HealthCheckRequest(), wait_for_ready=patient, timeout=timeout)
 
 
 def _frame(tables: list[pa.Table], job: ScoreJob) -> "pd.DataFrame":
@@ -126,8 +130,10 @@ class Client(_BaseClient):
 
     def _reach(self) -> None:
         if not self._reached:
+            with suppress(grpc.RpcError):
+                self._knock(patient=True)
             with self._connection.reaching():
-                self._knock()
+                self._knock(patient=False)
             self._reached = True
 
     def _ask(self, method: Callable[..., Any], request: object) -> Any:
@@ -187,8 +193,10 @@ class AsyncClient(_BaseClient):
 
     async def _reach(self) -> None:
         if not self._reached:
+            with suppress(grpc.RpcError):
+                await self._knock(patient=True)
             with self._connection.reaching():
-                await self._knock()
+                await self._knock(patient=False)
             self._reached = True
 
     async def _ask(self, method: Callable[..., Any], request: object) -> Any:

@@ -89,7 +89,7 @@ class Connection:
         try:
             yield
         except grpc.RpcError as error:
-            if error.code() is not grpc.StatusCode.DEADLINE_EXCEEDED:
+            if error.code() not in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED):
                 return  # Something answered, and the real call will say what.
             raise StatusError(
                 grpc.StatusCode.UNAVAILABLE,

@@ -5,10 +5,10 @@ import ipaddress
 import grpc
 
 from ooddetect.errors import ServiceError
+from ooddetect.service import defaults
 from ooddetect.service.v1 import scoring_pb2 as pb
 
 SERVICE_NAME = pb.DESCRIPTOR.services_by_name["ScoringService"].full_name
-DEFAULT_ADDRESS = "127.0.0.1:50051"
 MAX_REQUEST_BYTES = 16 * 2**20
 MAX_SCORED_STRUCTURES = 20_000
 MAX_EXPLAINED_STRUCTURES = 100
@@ -30,7 +30,7 @@ def split_address(address: str) -> tuple[str, int]:
     """Return the host, without the brackets of IPv6, and the port."""
     host, _, port = address.rpartition(":")
     if not (host and port.isdecimal() and int(port) < 2**16):
-        raise ServiceError(f"{address!r} is not an address. Give HOST:PORT, such as {DEFAULT_ADDRESS}.")
+        raise ServiceError(f"{address!r} is not an address. Give HOST:PORT, such as {defaults.ADDRESS}.")
     return host.strip("[]"), int(port)
 
 

@@ -14,6 +14,7 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from ooddetect.errors import ServiceError
+from ooddetect.service import defaults
 from ooddetect.service.access import Access, File, TokenCheck
 from ooddetect.service.admission import Admission
 from ooddetect.service.handlers import Handlers
@@ -22,12 +23,9 @@ from ooddetect.service.metrics import Metrics
 from ooddetect.service.profiles import ServedProfile
 from ooddetect.service.protocol import KEEPALIVE_MS, MAX_REQUEST_BYTES, SERVICE_NAME, split_address
 from ooddetect.workers import WorkerPool
-from ooddetect.workers.pool import TIME_LIMIT_SECONDS
 
 log = logging.getLogger(__name__)
 
-QUEUE_STRUCTURES = 65_536
-GRACE_SECONDS = 25.0
 MAX_CALLS = 256
 CHUNK_STRUCTURES = 96  # A small call may wait for one chunk, so they are shorter than in a batch job.
 OPTIONS = {
@@ -52,9 +50,9 @@ class Server:
         *,
         access: Access | None = None,
         metrics: str | None = None,
-        queue: int = QUEUE_STRUCTURES,
-        time_limit: float = TIME_LIMIT_SECONDS,
-        grace: float = GRACE_SECONDS,
+        queue: int = defaults.QUEUE_STRUCTURES,
+        time_limit: float = defaults.TIME_LIMIT_SECONDS,
+        grace: float = defaults.GRACE_SECONDS,
     ) -> None:
         self._access = access or Access()
         self._access.check(listen, metrics)

@@ -92,13 +92,10 @@ def _parsed(structure: pb.Structure) -> pb.Structure:
         return structure
     from ooddetect.io import parse_text
 
-    found = encode_structures(parse_text(getattr(structure, kind), kind, structure.id))
-    if len(found) != 1:
-        message = f"its text holds {len(found)} structures. Send each as a structure of its own."
-        return pb.Structure(id=structure.id, read_error=message)
+    (parsed,) = encode_structures(parse_text(getattr(structure, kind), kind, structure.id))
     structure.ClearField(kind)
-    found[0].MergeFrom(structure)
-    return found[0]
+    parsed.MergeFrom(structure)
+    return parsed
 
 
 def _spelled_out(structure: pb.Structure) -> pb.Crystal:

@@ -4,6 +4,7 @@
 in error and report them itself: that is how a pool accounts for a structure that it gave up on.
 """
 
+import logging
 import os
 import threading
 from collections import deque
@@ -14,6 +15,8 @@ from typing import Any, Generic, Self, TypeVar
 from ooddetect.errors import SettingsError, WorkerError
 from ooddetect.workers.calls import Call, CallQueue, Chunk, Structures
 from ooddetect.workers.process import Failure, Worker
+
+log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
@@ -183,6 +186,7 @@ class WorkerPool(Generic[T]):
         try:
             part = worker.ask((chunk.batch, *call.args), seconds, unwanted=call.future.done)
         except Failure as failure:
+            log.info("a worker failed", extra={"cause": str(failure), "structures": len(chunk.batch)})
             self._narrow_down(call, chunk, failure)
         except Exception as error:
             call.fail(error)
