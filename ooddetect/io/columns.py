@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-ID_NAMES = ("id", "material_id", "immutable_id", "jid", "entry_id", "mbid", "structure_id", "index")
+ID_NAMES = ("id", "entry_id", "material_id", "immutable_id", "jid", "mat_id", "mbid", "structure_id", "index")
+NUMBER = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
 MISSING = frozenset({"", "-", "--", "?", "na", "n/a", "#n/a", "nan", "none", "null"})
 
 _NUMBERS = (int, float, np.integer, np.floating, np.bool_)
@@ -31,25 +32,25 @@ def is_blank(value: object) -> bool:
 
 
 def as_text(values: Iterable[Any]) -> np.ndarray:
-    """Return a text column. Whole numbers lose the point that a float column gave them."""
-    texts = (
-        None if is_blank(value) else str(value).removesuffix(".0" if isinstance(value, float) else "")
-        for value in values
-    )
-    return np.fromiter(texts, dtype=object)
+    return np.fromiter((value if type(value) is str else _text(value) for value in values), dtype=object)
+
+
+def _text(value: object) -> str | None:
+    """Whole numbers lose the point that a float column gave them."""
+    return None if is_blank(value) else str(value).removesuffix(".0" if isinstance(value, float) else "")
 
 
 def as_column(values: Sequence[Any]) -> np.ndarray | None:
     """Return numbers, text or vectors of one length; None for anything else, such as forces."""
-    stated = [value for value in values if not is_blank(value)]
-    if not stated:
-        return None
-    if all(isinstance(value, _NUMBERS) for value in stated):
-        if any(isinstance(value, int) and abs(value) > _LARGEST_EXACT for value in stated):
+    kinds = set(map(type, values)) - {type(None)}
+    if all(issubclass(kind, _NUMBERS) for kind in kinds):
+        if int in kinds and any(type(value) is int and abs(value) > _LARGEST_EXACT for value in values):
             return as_text(values)
-        return np.array(values, dtype=np.float64)
-    if not any(isinstance(value, list | tuple | np.ndarray | Mapping | bytes) for value in stated):
+        numbers = np.array(values, dtype=np.float64)
+        return None if np.isnan(numbers).all() else numbers
+    if not any(issubclass(kind, list | tuple | np.ndarray | Mapping | bytes) for kind in kinds):
         return as_text(values)
+    stated = [value for value in values if not is_blank(value)]
     try:
         vectors = np.array(stated)
     except ValueError:

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ooddetect.io.columns import MISSING, is_blank, plain
+from ooddetect.io.columns import MISSING, NUMBER, is_blank, plain
 
 Conversion = tuple[float, float]  # factor, then offset
 
-_CELL = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*((?:[^\W\d]|[°\ufffd])\S*)?")
+_CELL = re.compile(rf"({NUMBER})\s*((?:[^\W\d]|[°\ufffd])\S*)?")
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ class NoStructuresError(InputError):
 
 @dataclass(slots=True)
 class Entry:
-    """One structure. `numbers` and `occupancies` hold a value a site or, with `occupant_counts`, that many."""
+    """One structure. `numbers` and `occupancies` are as in `StructureBatch.from_arrays`."""
 
     lattice: Any  # (3, 3); rows in Å
     numbers: Any
@@ -35,17 +35,17 @@ class Entry:
     has_geometry: bool = True
 
     def __post_init__(self) -> None:
-        self.lattice = np.array(self.lattice, np.float64).reshape(3, 3)
-        self.coords = np.array(self.coords, np.float64).reshape(-1, 3)
-        self.numbers = np.array(self.numbers, np.int64).ravel()
+        self.lattice = np.asarray(self.lattice, np.float64).reshape(3, 3)
+        self.coords = np.asarray(self.coords, np.float64).reshape(-1, 3)
+        self.numbers = np.asarray(self.numbers, np.int64).ravel()
         places = len(self.coords)
         if self.occupant_counts is not None:
-            self.occupant_counts = np.array(self.occupant_counts, np.int64).reshape(places).clip(0)
+            self.occupant_counts = np.asarray(self.occupant_counts, np.int64).reshape(places).clip(0)
             places = self.occupant_counts.sum()
         if len(self.numbers) != places:
             raise InputError(f"it has {len(self.numbers)} atoms but {places} positions. Give one for each.")
         if self.occupancies is not None:
-            self.occupancies = np.array(self.occupancies, np.float64).reshape(places)
+            self.occupancies = np.asarray(self.occupancies, np.float64).reshape(places)
 
     @classmethod
     def from_sites(
@@ -71,14 +71,13 @@ class Entry:
                 f"it can't be read ({type(cause).__name__}: {' '.join(str(cause).split())[:200]}). "
                 "Check that it is complete and in the format that its name suggests, with text in UTF-8."
             )
-        return cls(np.eye(3), [], [], error=str(cause))
+        return cls(np.eye(3), [], [], error=str(cause), has_geometry=not isinstance(cause, NoStructuresError))
 
 
 def attempt(build: Callable[..., Entry], *arguments: Any) -> Entry:
     """Return the entry, or one that says why it could not be built."""
     try:
-        with np.errstate(all="ignore"):
-            return build(*arguments)
+        return build(*arguments)
     except Exception as error:  # Parsers raise anything at all on a damaged file.
         return Entry.failed(error)
 
@@ -115,7 +114,7 @@ def gather(ids: Sequence[str], entries: Sequence[Entry]) -> StructureBatch:
         occupancies=_joined([e.occupancies for e in entries], [len(e.numbers) for e in entries], 1.0),
         occupant_counts=_joined([entry.occupant_counts for entry in entries], site_counts.tolist(), 1),
         errors=[entry.error for entry in entries],
-        has_geometry=[entry.has_geometry for entry in entries],
+        has_geometry=[entry.has_geometry or entry.error is not None for entry in entries],
     )
     return batch.with_columns(columns_from_records([entry.columns for entry in entries]))
 

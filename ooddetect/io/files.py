@@ -1,5 +1,8 @@
 """Walking folders, archives and compressed files down to the files that readers take."""
 
+# Paths stay text here: making Path objects takes a twentieth of the time spent on a small file.
+# ruff: noqa: PTH110, PTH112, PTH113, PTH118, PTH119, PTH208
+
 import bz2
 import gzip
 import lzma
@@ -11,11 +14,12 @@ import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 from tempfile import SpooledTemporaryFile
 from typing import IO, Any, BinaryIO, NamedTuple, cast
 
 from ooddetect.errors import InputError
+from ooddetect.io.entry import NoStructuresError
 from ooddetect.io.options import Reader, ReadOptions
 from ooddetect.io.registry import reader_called, reader_for, recognize
 
@@ -23,6 +27,7 @@ MAX_EXPANSION = 200  # times the size on disk; structure files compress 3 to 30 
 ALWAYS_ALLOWED_BYTES = 128 << 20
 MAX_NESTING = 6
 
+_STDIN = "stdin"
 _IN_MEMORY_BYTES = 8 << 20
 _DECOMPRESSORS: dict[bytes, Callable[..., Any]] = {
     b"\x1f\x8b": gzip.open,
@@ -49,32 +54,29 @@ class ExpansionError(InputError):
 
 def files_at(path: str | os.PathLike[str], options: ReadOptions, skipped: list[str]) -> Iterator[File]:
     """Yield every file at a path, or on standard input for "-". Adds the names of others to `skipped`."""
+    name = os.fspath(path)
     if path == "-":
-        yield from _Unpacker(options, skipped).top("stdin", lambda: nullcontext(sys.stdin.buffer), True)
-    elif (place := path if isinstance(path, Path) else Path(path)).is_dir():
-        yield from _walk(place, options, skipped, frozenset())
-    else:
-        yield from _Unpacker(options, skipped).top(os.fspath(path), partial(place.open, "rb"), True)
+        return _Unpacker(options, skipped).top(_STDIN, lambda: nullcontext(sys.stdin.buffer), True)
+    if os.path.isdir(name):
+        return _walk(name, options, skipped, frozenset())
+    return _Unpacker(options, skipped).top(name, partial(open, name, "rb"), True)
 
 
-def _walk(folder: Path, options: ReadOptions, skipped: list[str], above: frozenset[Path]) -> Iterator[File]:
+def _walk(folder: str, options: ReadOptions, skipped: list[str], above: frozenset[str]) -> Iterator[File]:
     try:
-        children = sorted(folder.iterdir(), key=lambda child: child.name)
+        names = sorted(os.listdir(folder))
     except OSError as error:
-        yield File(str(folder), [error], False)
+        yield File(folder, [error], False)
         return
-    above |= {folder.resolve()}
-    for child in children:
-        if os.path.isdir(child) and not _is_hidden(child.name) and child.resolve() not in above:  # noqa: PTH112
+    above |= {os.path.realpath(folder)}  # A link may lead back up.
+    for name in names:
+        child = os.path.join(folder, name)
+        if os.path.isfile(child) or not os.path.exists(child):  # A broken link is a file that can't be read.
+            yield from _Unpacker(options, skipped).top(child, partial(open, child, "rb"), False)
+        elif os.path.isdir(child) and not name.startswith(".") and os.path.realpath(child) not in above:
             yield from _walk(child, options, skipped, above)
-        elif os.path.isfile(child) or not os.path.exists(child):  # noqa: PTH110, PTH113
-            yield from _Unpacker(options, skipped).top(str(child), partial(child.open, "rb"), False)
         else:
-            skipped.append(str(child))
-
-
-def _is_hidden(name: str) -> bool:
-    return name.startswith(".") or name == "__MACOSX"
+            skipped.append(child)
 
 
 class _Unpacker:
@@ -91,16 +93,16 @@ class _Unpacker:
             yield File(name, [error], named)
 
     def _open(self, name: str, opener: Opener, named: bool, depth: int) -> Iterator[File]:
-        base = _COMPRESSED.sub("", os.path.basename(name))  # noqa: PTH119
+        base = _COMPRESSED.sub("", os.path.basename(name))
         reader = reader_for(base, self._options.readers)
         if self._options.format and (named or reader is None):
             reader = reader_called(self._options.format, self._options.readers)
-        if not named and (_is_hidden(base) or not (reader or _ARCHIVE.search(base))):
+        if not named and (base.startswith(".") or not (reader or _ARCHIVE.search(base))):
             self._skipped.append(name)
             return
         try:
             with opener() as source:
-                if depth == 0 and source.seekable() and source.tell() == 0:
+                if depth == 0 and name != _STDIN and source.seekable():
                     yield from self._unpack(name, source, reader, named, depth)
                 else:
                     with self._copy(source, counted=depth > 0) as copy:
@@ -113,29 +115,38 @@ class _Unpacker:
     def _unpack(
         self, name: str, data: BinaryIO, reader: Reader | None, named: bool, depth: int
     ) -> Iterator[File]:
-        if depth == 0:
-            self._limit = max(ALWAYS_ALLOWED_BYTES, MAX_EXPANSION * data.seek(0, os.SEEK_END))
         if depth > MAX_NESTING:
             raise ExpansionError(f"it is packed over {MAX_NESTING} layers deep. Unpack it first.")
-        data.seek(0)
         head = data.read(4096)
         data.seek(0)
         decompress = next(
             (opener for magic, opener in _DECOMPRESSORS.items() if head.startswith(magic)), None
         )
+        is_zip = head.startswith(b"PK\x03\x04") and (reader is None or _ARCHIVE.search(name))
+        is_tar = head[257:262] == b"ustar"
+        if not (decompress or is_zip or is_tar):
+            reader = reader or reader_called(recognize(head), self._options.readers)
+            yield File(name, _guarded(reader, data, self._options), named)
+            return
+        if depth == 0:
+            self._limit = max(ALWAYS_ALLOWED_BYTES, MAX_EXPANSION * data.seek(0, os.SEEK_END))
+            data.seek(0)
         if decompress:
             with decompress(data) as source, self._copy(source) as copy:
                 yield from self._unpack(name, copy, reader, named, depth + 1)
-        elif head.startswith(b"PK\x03\x04") and (reader is None or _ARCHIVE.search(name)):
-            with zipfile.ZipFile(data) as archive:
-                for info in archive.infolist():
-                    if not info.is_dir():
-                        yield from self._member(name, info.filename, partial(archive.open, info), depth)
-        elif head[257:262] == b"ustar":
-            yield from self._untar(name, data, depth)
         else:
-            reader = reader or reader_called(recognize(head), self._options.readers)
-            yield File(name, _guarded(reader, data, self._options), named)
+            yield from (self._unzip if is_zip else self._untar)(name, data, depth)
+
+    def _unzip(self, name: str, data: BinaryIO, depth: int) -> Iterator[File]:
+        with zipfile.ZipFile(data) as archive:
+            if "xl/workbook.xml" in archive.namelist():
+                raise NoStructuresError("it is an Excel workbook. Save the sheet as CSV.")
+            for info in archive.infolist():
+                # zipfile expands bzip2 and LZMA members a block at a time, however large the block turns out.
+                if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                    raise InputError("it uses an unusual compression method. Unpack it, or zip it again.")
+                if not info.is_dir():
+                    yield from self._member(name, info.filename, partial(archive.open, info), depth)
 
     def _untar(self, name: str, data: BinaryIO, depth: int) -> Iterator[File]:
         with tarfile.open(fileobj=data, mode="r:") as archive:
@@ -161,10 +172,11 @@ class _Unpacker:
                 self._expanded += len(block) * counted
                 if self._expanded > self._limit:
                     raise ExpansionError(
-                        f"it expands to over {self._limit >> 20:,} MiB (the limit is the larger of "
-                        f"{MAX_EXPANSION} times its size and {ALWAYS_ALLOWED_BYTES >> 20} MiB). Unpack it first."
+                        f"it expands to over {self._limit >> 20:,} MiB (the limit is {MAX_EXPANSION} times "
+                        f"its size, and at least {ALWAYS_ALLOWED_BYTES >> 20} MiB). Unpack it first."
                     )
                 copy.write(block)
+            copy.seek(0)
         except BaseException:
             copy.close()
             raise

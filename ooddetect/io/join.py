@@ -22,6 +22,8 @@ class Join:
         records = list(_records(path, ReadOptions(id_column=options.id_column, readers=options.readers)))
         self._columns = columns_from_records(records)
         self.names = list(self._columns)
+        if not records:
+            raise InputError(f"{path} has no rows. Give a table with a row for each entry.")
         keys = matching(key_names(options), self.names)
         if not keys:
             raise InputError(

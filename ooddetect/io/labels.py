@@ -36,6 +36,8 @@ class Labeller:
         ids = self._take_ids(batch.ids, columns)
         for join in self._joins:
             columns |= join.columns_for(ids, batch.ok)
+        for name in matching(["id"], columns):
+            del columns[name]
         faults = self._convert(DEFECT_DENSITY, columns, None, None)
         faults |= self._convert(PRESSURE, columns, options.pressure_column, options.pressure_unit)
         faults |= self._convert(TEMPERATURE, columns, options.temperature_column, options.temperature_unit)
@@ -66,8 +68,6 @@ class Labeller:
             stated = as_text(columns[name])
             given = stated.astype(bool)
             ids[given] = stated[given]
-        for name in matching(["id"], columns):
-            del columns[name]
         return ids
 
     def _convert(
@@ -87,9 +87,8 @@ class Labeller:
             elif quantity.usual_unit is not None:
                 conversion = quantity.units[quantity.usual_unit]
             else:
-                self._report.note(
-                    f"Column {name!r} states no unit, so it was not used. Give the {quantity.name} unit."
-                )
+                if result is None:
+                    self._report.note(f"Column {name!r} was not used, as it has no unit. Name its unit.")
                 continue
             values = quantity.convert(columns[name], conversion)
             result = np.full(len(values), np.nan) if result is None else result

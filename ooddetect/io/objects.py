@@ -43,18 +43,20 @@ def entry_from_kinds(lattice: Any, positions: Any, kinds: Any, occupancy: Mappin
 
 
 def _from_atoms(atoms: Any) -> Entry:
-    cell, columns = atoms.cell.array, dict(atoms.info)
+    cell, columns = atoms.cell.array.copy(), dict(atoms.info)
     require_periodic(cell, atoms.pbc)
+    positions = atoms.get_positions()  # Copies, since a simulation may go on to move these atoms.
     occupancy = columns.pop("occupancy", None)
     # ASE keeps this record when atoms are substituted later, so it counts only where it shows disorder.
     if isinstance(occupancy, Mapping) and any(list(held.values()) != [1] for held in occupancy.values()):
         kinds = atoms.arrays.get("spacegroup_kinds", atoms.get_tags())
-        entry = entry_from_kinds(cell, atoms.positions, kinds, occupancy)
+        entry = entry_from_kinds(cell, positions, kinds, occupancy)
         shown = {int(kind): symbol for kind, symbol in zip(kinds, atoms.symbols, strict=True)}
         if any(shown.get(int(kind)) not in (None, *held) for kind, held in occupancy.items()):
             raise InputError("its atoms disagree with info['occupancy']. Update that record, or remove it.")
     else:
-        entry = Entry(cell, atoms.numbers, atoms.positions, atoms.arrays.get("occupancy"), cartesian=True)
+        shares = atoms.get_array("occupancy") if atoms.has("occupancy") else None
+        entry = Entry(cell, atoms.get_atomic_numbers(), positions, shares, cartesian=True)
     if (energy := getattr(atoms.calc, "results", {}).get("energy")) is not None:
         columns.setdefault("energy", energy)
     entry.columns = columns

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields, replace
 from itertools import chain, islice
 from typing import Any
@@ -12,7 +12,7 @@ import numpy as np
 from ooddetect.batch import StructureBatch
 from ooddetect.errors import InputError
 from ooddetect.io.columns import as_text
-from ooddetect.io.entry import Entry, NoStructuresError, attempt, gather
+from ooddetect.io.entry import Entry, attempt, gather
 from ooddetect.io.files import File, files_at
 from ooddetect.io.formats import cif, vasp
 from ooddetect.io.labels import Labeller
@@ -23,7 +23,8 @@ from ooddetect.io.registry import reader_called
 from ooddetect.io.report import ReadReport, examples
 from ooddetect.io.tables import CHUNK_STRUCTURES, is_table, parquet_length, parts_of_table
 
-CHUNK_SITES = 200_000
+CHUNK_SITES = 100_000
+_ROWS_TO_JUDGE_BY = 100
 
 Part = Entry | StructureBatch
 Placed = tuple[str, Entry] | StructureBatch  # a batch carries its entries' places as ids
@@ -56,7 +57,7 @@ def stream(source: Any, options: ReadOptions, report: ReadReport | None = None) 
         reader_called(options.format, options.readers)
     found = report or ReadReport()
     sources: Iterable[Any] = _flatten(source)
-    if not isinstance(source, Iterator):
+    if isinstance(source, Sequence | os.PathLike | StructureBatch) or is_table(source):
         sources = list(sources)
         lengths = [_length(one) for one in sources]
         found.expected_total = None if None in lengths else sum(filter(None, lengths))
@@ -142,26 +143,32 @@ def _placed(sources: Iterable[Any], options: ReadOptions, report: ReadReport) ->
 def _placed_in_file(file: File, report: ReadReport) -> Iterator[Placed]:
     parts = _parts_or_failure(file)
     first = list(islice(parts, 2))
-    # A table of formulas beside structure files describes them; it is not more input.
-    if not file.named and (not first or (isinstance(first[0], Entry) and not first[0].has_geometry)):
-        report.skipped.append(file.name)
-    elif len(first) == 1 and isinstance(first[0], Entry):
-        yield file.name, first[0]
-    elif first:
-        yield from _numbered(chain(first, parts), f"{file.name}#", 1)
-    else:
+    while not file.named and first and _lacks_structure(first[-1]) and _lacks_structure(first[0]):
+        # A table of formulas or labels beside structure files describes them; it is not more input.
+        if len(first) > _ROWS_TO_JUDGE_BY or (following := next(parts, None)) is None:
+            report.skipped.append(file.name)
+            return
+        first.append(following)
+    if not first:
         yield (
             file.name,
             Entry.failed("it holds no structures. Check that it is the right file, and complete."),
         )
+    elif len(first) == 1 and isinstance(first[0], Entry):
+        yield file.name, first[0]
+    else:
+        yield from _numbered(chain(first, parts), f"{file.name}#", 1)
+
+
+def _lacks_structure(part: Part) -> bool:
+    return isinstance(part, Entry) and not part.has_geometry
 
 
 def _parts_or_failure(file: File) -> Iterator[Part]:
     try:
         yield from _parts(file.items)
     except Exception as error:
-        if file.named or not isinstance(error, NoStructuresError):
-            yield Entry.failed(error)
+        yield Entry.failed(error)
 
 
 def _numbered(parts: Iterable[Part], prefix: str, position: int) -> Iterator[Placed]:

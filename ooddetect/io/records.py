@@ -37,9 +37,9 @@ def entry_from_record(record: Record) -> Entry:
     if isinstance(record.get("attributes"), Mapping):  # an OPTIMADE resource
         record = {"id": record.get("id"), **record["attributes"]}
     entry, used = _find_structure(record)
-    own = record.get("properties") if "sites" in used else None
     others = {name: value for name, value in record.items() if name not in used and str(name)[:1] != "@"}
-    entry.columns |= own if isinstance(own, Mapping) else {}
+    for own in record.get("properties"), record.get("data"):  # where pymatgen keeps a user's values
+        entry.columns |= own if isinstance(own, Mapping) else {}
     entry.columns |= {name: value for name, value in others.items() if not is_blank(value)}
     return entry
 
@@ -77,7 +77,7 @@ def _find_structure(record: Record) -> tuple[Entry, list[str]]:
         entry = Entry.failed(
             "it has no structure or formula. Call the column 'structure', 'cif', 'poscar' or 'formula'."
         )
-    entry.has_geometry = False
+    entry.has_geometry = False  # so that a table of something else is skipped in a folder
     return entry, []
 
 
@@ -95,7 +95,7 @@ def _from_value(value: Any) -> Entry:
 
 
 def _decoded(value: Any) -> Any:
-    """Undo what saving to CSV does to a list or a dict: it becomes JSON, or Python's own spelling."""
+    """Undo what tables do to a list or a dict: CSV makes it text, and pandas an array of arrays."""
     if not isinstance(value, str):
         return value.tolist() if isinstance(value, np.ndarray) and value.dtype == object else value
     try:
@@ -128,12 +128,16 @@ def _from_pymatgen(record: Record) -> Entry:
 
 
 def _from_jarvis(record: Record) -> Entry:
-    lattice, coords, cartesian = record["lattice_mat"], record["coords"], record.get("cartesian")
+    lattice, coords, cartesian = (
+        _decoded(record["lattice_mat"]),
+        _decoded(record["coords"]),
+        record.get("cartesian"),
+    )
     if cartesian not in (True, False):
         raise InputError(
             "it doesn't say whether its coordinates are Cartesian. Set 'cartesian' true or false."
         )
-    numbers = [atomic_number(symbol) for symbol in record["elements"]]
+    numbers = [atomic_number(symbol) for symbol in _decoded(record["elements"])]
     return Entry(lattice, numbers, coords, cartesian=bool(cartesian))
 
 

@@ -31,6 +31,7 @@ _SIGNATURES = {
     "traj": r"- of Ulm",
     "json": r"\s*[\[{]",
     "vasprun": r"<\?xml",
+    "espresso-out": r"(?s).*Program PWSCF",
     "xdatcar": rf".*\n(?:{_NUMBERS}){{4}}(?s:.*)configuration=",
     "poscar": rf".*\n.*\d.*\n(?:{_NUMBERS}){{3}}",
     "extxyz": r"\s*\d+[ \t]*\r?\n",

@@ -10,14 +10,14 @@ from ooddetect.errors import InputError
 
 NUMBERS = ATOMIC_NUMBERS | {"D": 1, "T": 1}
 
-_AMOUNT = r"(\d+\.?\d*|\.\d+)?"
+_AMOUNT = r"(\d+(?:\.\d*)?|\.\d+)?"
 _TERM = re.compile(rf"\s*(?:([(\[{{])|([A-Z][a-z]?|[)\]}}]){_AMOUNT})\s*")
 
 
 @lru_cache(maxsize=4096)
 def atomic_number(symbol: str) -> int:
     """Read Fe, FE, Fe2+, Fe1 or Fe_pv as iron."""
-    letters = re.match(r"[A-Za-z]*", symbol)
+    letters = re.match(r"[A-Za-z]*", symbol.strip())
     if letters and letters[0].capitalize() in NUMBERS:
         return NUMBERS[letters[0].capitalize()]
     raise InputError(f"{symbol[:30]!r} is not an element. Give element symbols, and remove dummy atoms.")
@@ -26,6 +26,8 @@ def atomic_number(symbol: str) -> int:
 def parse_formula(formula: str) -> dict[int, float]:
     """Return the amounts in a formula such as Ca3(PO4)2, Li0.5CoO2 or CuSO4·5H2O, by atomic number."""
     text = unicodedata.normalize("NFKC", formula).strip()
+    if not text:
+        raise InputError("its formula is empty. Give one, or remove the row.")
     if re.search(r"\.\d*H2O$", text):
         raise InputError(f"the point in {formula[:60]!r} may be a decimal or mark a hydrate. Write · or *.")
     groups: list[dict[int, float]] = [defaultdict(float)]

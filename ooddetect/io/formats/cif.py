@@ -3,13 +3,14 @@
 import math
 import re
 from collections.abc import Iterator
-from functools import lru_cache
+from itertools import islice
 from typing import BinaryIO, TextIO
 
 import numpy as np
 
-from ooddetect.elements import SYMBOLS
+from ooddetect.elements import ATOMIC_NUMBERS, SYMBOLS
 from ooddetect.errors import InputError
+from ooddetect.io.columns import NUMBER
 from ooddetect.io.entry import NO_CELL, Entry, attempt, require_site_count
 from ooddetect.io.formats.cif_block import Block, split_blocks
 from ooddetect.io.formats.cif_symmetry import Atoms, fill_cell, settings_of
@@ -17,10 +18,15 @@ from ooddetect.io.formats.text import lines_of, text_of
 from ooddetect.io.options import ReadOptions
 from ooddetect.io.symbols import NUMBERS, parse_formula
 
+_STRUCTURE_TAG = re.compile(r"^[ \t]*_(atom_site|cell[._]length)", re.IGNORECASE | re.MULTILINE)
 _CELL_TAGS = [f"_cell_length_{n}" for n in "abc"] + [f"_cell_angle_{n}" for n in ("alpha", "beta", "gamma")]
 _HOLDS_HYDROGEN = re.compile(r"wat|o-?h|ow|h2o", re.IGNORECASE)
-_MEASURED = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)(?:\(\d+\))?\s*(\w*)")
+_MEASURED = re.compile(rf"({NUMBER})(?:\(\d+\))?\s*([A-Za-z]*)")
+_NOT_AN_ATOM = re.compile(r"Cg|Cent|Cnt|Du|Va|T")  # centroids, dummies, vacancies and tetrahedral sites
+_DEUTERIUM = re.compile(r"D(?![a-z])")
+_LETTERS = re.compile(r"[A-Za-z]*")
 _MAX_ABSENT_SHARE = 0.2  # Refinements leave out trace elements and guests, but not a fifth of the atoms.
+_NO_ATOMS = "it lists no atoms with coordinates. Check whether it is truncated."
 _GPA_PER_KPA = 1e-6
 
 Formula = dict[int, float]
@@ -32,14 +38,14 @@ def read_cif(data: BinaryIO, _: ReadOptions) -> Iterator[Entry]:
 
 
 def parse_single(text: str) -> Entry:
-    first, *others = _entries(lines_of(text))
+    first, *others = islice(_entries(lines_of(text)), 2)
     if others:
-        raise InputError(f"it holds {len(others) + 1} data blocks with structures. Give one at a time.")
+        raise InputError("it holds several data blocks with structures. Give one at a time.")
     return first
 
 
 def looks_like_cif(text: str) -> bool:
-    return re.search(r"(?im)^\s*(data_\S*\s+(_|loop_|#)|_cell[._]length)", text) is not None
+    return re.search(r"(?im)^[ \t]*(data_\S*\s+(_|loop_|#)|_cell[._]length)", text) is not None
 
 
 def _entries(text: TextIO) -> Iterator[Entry]:
@@ -47,7 +53,7 @@ def _entries(text: TextIO) -> Iterator[Entry]:
     found = False
     for block in split_blocks(text):
         # Blocks that hold only the article's details or a powder pattern are not entries.
-        if "_atom_site" in block or re.search(r"(?i)_atom_site|_cell[._]length", block):
+        if "\n_cell_length" in block or _STRUCTURE_TAG.search(block):
             found = True
             yield attempt(_entry, block)
     if not found:
@@ -57,18 +63,24 @@ def _entries(text: TextIO) -> Iterator[Entry]:
 def _entry(text: str) -> Entry:
     block = Block(text)
     lattice = _lattice(block)
-    stated = block.text("_chemical_formula_sum")
+    stated = " ".join(block.text("_chemical_formula_sum").split())
     formula = _stated_amounts(stated)
     atoms, implies_hydrogen = _atoms(block, lattice, formula)
-    candidates = [fill_cell(lattice, atoms, operations) for operations in settings_of(block)]
+    settings = settings_of(block)
+    candidates = [fill_cell(lattice, atoms, operations) for operations in settings]
     entry = candidates[0] if len(candidates) == 1 else _choose_origin(candidates, formula, block)
-    present = set(atoms.numbers)
-    _require_elements(present, formula, stated)
+    # Programs that write P1 list every atom, and end their last line. Refinements may leave out water.
+    may_be_cut = len(settings[0].rotations) == 1 or not text.endswith("\n")
+    if missing := _missing_elements(entry, atoms.numbers[-1], formula, may_be_cut):
+        raise InputError(
+            f"it lists too few {' and '.join(SYMBOLS[z] for z in missing)} for its formula {stated}, so "
+            "it is truncated or incomplete. Add the atoms, or correct _chemical_formula_sum."
+        )
     if implies_hydrogen and 1 not in formula:
-        stated = " ".join(SYMBOLS[number] for number in sorted(present | {1}))
+        stated = " ".join(SYMBOLS[number] for number in sorted({1, *atoms.numbers}))
     entry.columns = {
         "cif_block": block.name,
-        "stated_formula": re.sub(r"D(?![a-z])", "H", " ".join(stated.split())) or None,
+        "stated_formula": _DEUTERIUM.sub("H", stated) or None,
         "temperature_k": _condition(block, "temperature", "K"),
         "pressure_gpa": _condition(block, "pressure", "kPa") * _GPA_PER_KPA,
     }
@@ -98,18 +110,17 @@ def _atoms(block: Block, lattice: np.ndarray, formula: Formula) -> tuple[Atoms, 
     if cartesian := not any(axes):
         axes = [block.numbers(f"_atom_site_Cartn_{axis}") for axis in "xyz"]
     if not labels or any(len(axis) != len(labels) for axis in axes):
-        raise InputError("it lists no atoms with coordinates. Check that it is complete.")
+        raise InputError(_NO_ATOMS)
     blank = [""] * len(labels)
     types = block.texts("_atom_site_type_symbol") or blank
     flags = block.texts("_atom_site_calc_flag") or blank
     occupancies = block.numbers("_atom_site_occupancy", unstated=1.0) or [1.0] * len(labels)
-    elements = frozenset(formula)
     numbers, shares, coords = [], [], []
     implies_hydrogen = any(count > 0 for count in block.numbers("_atom_site_attached_hydrogens"))
     for label, symbol, flag, share, *position in zip(labels, types, flags, occupancies, *axes, strict=True):
         if share == 0 or flag.lower() == "dum":  # a ring's centre, or hydrogen that is only counted
             continue
-        number = _element(symbol, label, elements)
+        number = _element(symbol or label, bool(symbol), formula)
         if math.isfinite(sum(position)):
             numbers.append(number)
             shares.append(share)
@@ -119,33 +130,33 @@ def _atoms(block: Block, lattice: np.ndarray, formula: Formula) -> tuple[Atoms, 
             implies_hydrogen = True
         else:
             raise InputError(f"atom {label} has no readable coordinates. Give three numbers, or remove it.")
-    points = np.array(coords).reshape(-1, 3)
+    if not numbers:
+        raise InputError(_NO_ATOMS)
+    points = np.array(coords)
     return Atoms(numbers, shares, points @ np.linalg.inv(lattice) if cartesian else points), implies_hydrogen
 
 
-@lru_cache(maxsize=4096)
-def _element(type_symbol: str, label: str, stated: frozenset[int]) -> int:
+def _element(name: str, is_type: bool, stated: Formula) -> int:
     """Return an atom's element from its type, or else from a label such as Fe1, SiT2, Wat3 or HO1."""
-    name = type_symbol or label
-    letters = re.sub(r"[^A-Za-z].*", "", name)
+    if name in ATOMIC_NUMBERS and (is_type or ATOMIC_NUMBERS[name] in stated):
+        return ATOMIC_NUMBERS[name]
+    letters = _LETTERS.findall(name)[0]
     if letters.lower().startswith("wat"):
         return NUMBERS["O"]
-    if type_symbol and letters.capitalize() in NUMBERS:
-        return NUMBERS[letters.capitalize()]
     one, two = NUMBERS.get(letters[:1].upper()), NUMBERS.get(letters[:2].capitalize())
     if two is None or two == one or two > NUMBERS["Lr"]:  # NH4 is not nihonium
-        if one is None or letters[0] in "Tt":  # T marks a tetrahedral site far more often than tritium.
+        if one is None or _NOT_AN_ATOM.match(letters.capitalize()):
             raise InputError(
                 f"atom {name!r} names no element. Give its _atom_site_type_symbol, or remove it."
             )
         return one
-    if one is None or letters[0] in "DdTt":
+    if one is None or letters[0] in "DdTt" or (is_type and letters.istitle()):
         return two
     if letters[:2].istitle():  # Ho1 and Os1 are hydrogen and oxygen only if the formula says so.
         return one if letters[0] in "HO" and one in stated and two not in stated else two
     if (one in stated) != (two in stated):
         return one if one in stated else two
-    if one in stated or letters[0] in "CHNO":
+    if not is_type and (one in stated or letters[0] in "CHNO"):
         raise InputError(f"atom {name} may be {SYMBOLS[one]} or {SYMBOLS[two]}. Add _atom_site_type_symbol.")
     return two
 
@@ -157,17 +168,21 @@ def _stated_amounts(stated: str) -> Formula:
         return {}  # It is free text in some files, and only serves as a cross-check.
 
 
-def _require_elements(present: set[int], formula: Formula, stated: str) -> None:
-    """Catch a file cut off between two atoms, which is still valid CIF."""
+def _missing_elements(entry: Entry, last: int, formula: Formula, may_be_cut: bool) -> list[int]:
+    """Return the elements that the list of atoms lacks. A file cut between two atoms is still valid CIF."""
+    found = np.bincount(entry.numbers, entry.occupancies, len(SYMBOLS)).tolist()
     heavy = {number: amount for number, amount in formula.items() if number != 1}
-    absent = [number for number in heavy if number not in present]
+    absent = [number for number in heavy if not found[number]]
     if sum(heavy[number] for number in absent) > _MAX_ABSENT_SHARE * sum(heavy.values()):
-        raise InputError(
-            f"its formula is {stated} but it lists no {' or '.join(SYMBOLS[z] for z in absent)}, so it is "
-            "truncated or incomplete. Add the atoms, or correct _chemical_formula_sum."
-        )
+        return absent
+    units = [found[number] / heavy[number] for number in heavy if number != last and found[number]] or [1]
+    if not may_be_cut or max(units) - min(units) > 0.01:
+        return []
+    # Every other element matches the formula, so what falls short at the end of the list is lost.
+    return [number for number in (last, *absent) if found[number] < heavy.get(number, 0) * units[0] - 0.9]
 
 
+@np.errstate(all="ignore")  # Without a formula, nothing fits.
 def _choose_origin(candidates: list[Entry], formula: Formula, block: Block) -> Entry:
     """Of a group's two origins, return the only one that gives the stated formula."""
     stated = np.zeros(len(SYMBOLS))

@@ -35,6 +35,8 @@ class Block:
             text = re.sub(r"(?m)^([ \t]*_\w+)\.", r"\1_", text)
         if "[" in text:  # gemmi doesn't know CIF 2 lists such as [0 0 1/2].
             text = re.sub(r"\[(?<=\s\[)[-+\d./ ,]*\](?=\s)", "?", text)
+        if not text.isascii():  # as when pasted from a web page
+            text = text.replace("\xa0", " ").replace("−", "-")
         try:
             self._block = cif.read_string(text.encode("ascii", "replace")).sole_block()
         except (ValueError, RuntimeError) as error:

@@ -1,8 +1,10 @@
 """A CIF's symmetry operations, and filling the cell with them."""
 
+import math
 import re
 from collections import defaultdict
-from functools import lru_cache
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,19 +15,19 @@ from ooddetect.errors import InputError
 from ooddetect.io.entry import Entry, require_site_count
 from ooddetect.io.formats.cif_block import Block
 
-MAX_IMAGES = 2_000_000  # listed atoms times operations
+MAX_IMAGES = 1_000_000  # listed atoms times operations
 
 _ROUNDING = 1.5e-3  # fractional; 0.333 and 0.667 are meant as thirds
 _OVERLAP_ANGSTROM = 0.4
-_MAX_STRETCH = 0.1
+_MAX_STRETCH = 0.05
 _ONES = np.ones(3)
 _MAGNETIC_OPERATIONS, _MAGNETIC_CENTRINGS = (
     [f"_space_group_symop{form}xyz" for form in (f"_magn_{kind}.", f".magn_{kind}_", f"_magn_{kind}_")]
     for kind in ("operation", "centering")
 )
 _GRID = 10_000  # Atoms that agree to four decimals share a site.
-_GRID_WEIGHTS = np.array([_GRID**2, _GRID, 1])
-_GRID_SHIFT = 0.5123456789  # keeps decimal coordinates off the grid's edges
+_GRID_WEIGHTS = np.array([_GRID**2, _GRID, 1.0])
+_GRID_SHIFT = 0.5123456789 / _GRID  # keeps decimal coordinates off the grid's edges
 
 
 class Atoms(NamedTuple):
@@ -34,9 +36,20 @@ class Atoms(NamedTuple):
     coords: np.ndarray
 
 
-class Operations(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Operations:
     rotations: np.ndarray  # (operations, 3, 3)
     translations: np.ndarray  # (operations, 3)
+
+    @cached_property
+    def edge_images(self) -> list[tuple[Any, ...]]:
+        """Each axis, followed by a vector that an operation turns it into, for all that differ from it."""
+        turned = {
+            (axis, *max(edge, [-part for part in edge]))
+            for rotation in self.rotations.transpose(0, 2, 1).tolist()
+            for axis, edge in enumerate(rotation)
+        }
+        return list(turned - {(0, 1, 0, 0), (1, 0, 1, 0), (2, 0, 0, 1)})
 
 
 def settings_of(block: Block) -> list[Operations]:
@@ -58,22 +71,25 @@ def fill_cell(lattice: np.ndarray, atoms: Atoms, operations: Operations) -> Entr
             f"it has {count:,} atoms and {len(operations.rotations):,} symmetry operations (the limit on "
             f"their product is {MAX_IMAGES:,}). List only the asymmetric unit, or write it in P1."
         )
-    if not count:
-        return Entry(lattice, [], [])
     images = _images(lattice, atoms, operations)
-    keys = (np.floor(images * _GRID + _GRID_SHIFT).astype(np.int64) % _GRID) @ _GRID_WEIGHTS
+    shifted = images + _GRID_SHIFT
+    keys = (np.floor((shifted - np.floor(shifted)) * _GRID) @ _GRID_WEIGHTS).astype(np.int64)
     orbits: dict[int, list[int]] = defaultdict(list)
     for atom, key in enumerate(keys.min(axis=1).tolist()):
         orbits[key].append(atom)
     if len(orbits) < count:
         leaders = [members[0] for members in orbits.values()]
         images, keys = images[leaders], keys[leaders]
-    _, first = np.unique(keys + np.arange(len(keys))[:, None] * _GRID**3, return_index=True)
-    require_site_count(len(first))
-    if len(first) > count:
+    # Sorting each atom's keys with the operation's number appended finds the first image at each position.
+    order = keys.shape[1]
+    place, operation = np.divmod(np.sort(keys * order + np.arange(order)), order)
+    is_first = np.ones(keys.shape, bool)
+    is_first[:, 1:] = place[:, 1:] != place[:, :-1]
+    orbit = is_first.nonzero()[0]
+    require_site_count(len(orbit))
+    if len(orbit) > count:
         _require_fit(lattice, operations)
-    first.sort()
-    orbit, coords = first // keys.shape[1], images.reshape(-1, 3)[first]
+    coords = images[orbit, operation[is_first]]
     coords -= np.floor(coords)
     if len(orbits) == count:
         return Entry(lattice, np.array(atoms.numbers)[orbit], coords, np.array(atoms.shares)[orbit])
@@ -98,7 +114,7 @@ def _images(lattice: np.ndarray, atoms: Atoms, operations: Operations) -> np.nda
         gaps -= np.rint(gaps)
         squares = np.square(gaps.reshape(-1, 3) @ lattice) @ _ONES
         near = squares < _OVERLAP_ANGSTROM**2
-        if not (squares[near] > 1e-16).any():
+        if squares @ near < 1e-16:
             break
         near = near.reshape(len(coords), -1)
         same = near & (np.abs(gaps) < _ROUNDING).all(axis=2)
@@ -124,9 +140,13 @@ def _occupants(members: list[int], atoms: Atoms) -> dict[int, float]:
 
 def _require_fit(lattice: np.ndarray, operations: Operations) -> None:
     """In the wrong setting, an operation changes the lengths of the cell's edges."""
-    edges = operations.rotations.transpose(0, 2, 1) @ lattice
-    if np.abs(np.square(edges) @ _ONES / (np.square(lattice) @ _ONES) - 1).max() > _MAX_STRETCH:
-        raise InputError("its symmetry doesn't fit its cell. Check the cell and the space group's setting.")
+    edges = lattice.tolist()
+    for axis, u, v, w in operations.edge_images:
+        length = math.hypot(*(u * a + v * b + w * c for a, b, c in zip(*edges, strict=True)))
+        if not math.isclose(length, math.hypot(*edges[axis]), rel_tol=_MAX_STRETCH):
+            raise InputError(
+                "its symmetry doesn't fit its cell. Check the cell and the space group's setting."
+            )
 
 
 @lru_cache(maxsize=512)

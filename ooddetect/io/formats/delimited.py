@@ -5,13 +5,16 @@ The standard library's reader is used because it keeps going after a row of the 
 
 import csv
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import islice, zip_longest
 from typing import BinaryIO, NamedTuple
 
 from ooddetect.errors import InputError
-from ooddetect.io.columns import ID_NAMES, MISSING, matching
+from ooddetect.io.columns import ID_NAMES, matching
+from ooddetect.io.conditions import DEFECT_DENSITY, PRESSURE, TEMPERATURE
 from ooddetect.io.entry import Entry, NoStructuresError
+from ooddetect.io.formats.decimals import decimal_marks, number_or_text
 from ooddetect.io.formats.text import text_of
 from ooddetect.io.options import ReadOptions
 from ooddetect.io.records import FORMULA_NAMES, LAYOUTS, STRUCTURE_NAMES
@@ -20,8 +23,6 @@ from ooddetect.io.symbols import parse_formula
 _MAX_TITLE_LINES = 50
 _MAX_CELL_CHARACTERS = 1 << 27
 _CONTENT_NAMES = (*STRUCTURE_NAMES, *FORMULA_NAMES, *LAYOUTS)
-_NUMBER = re.compile(r"[-+−]?(?=[.,]?\d)(?:0|[1-9]\d{0,14})?(?:([.,])\d*)?(?:[eE][-+]?\d+)?", re.ASCII)
-_MAYBE_THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
 
 
 class _Header(NamedTuple):
@@ -46,27 +47,51 @@ def read_delimited(data: BinaryIO, options: ReadOptions) -> Iterator[object]:
     known = [*key_names(options), *_CONTENT_NAMES]
     with text_of(data) as text:
         top = list(islice(text, _MAX_TITLE_LINES))
-        header = _find_header(top, known) or _formula_list(top)
-        names = header.names
-        if repeated := [name for name in names if name and names.count(name) > 1]:
+        line, delimiter, names = _with_units(_find_header(top, known) or _formula_list(top), top)
+        if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
             raise InputError(f"it has more than one column called {repeated[0]!r}. Rename one.")
 
-        def rows() -> Iterator[list[str] | csv.Error]:
+        def rows() -> Iterator[list[str] | Entry]:
             text.seek(0)
-            return _rows(islice(text, header.line + 1, None), header.delimiter)
+            return _rows(islice(text, line + 1, None), delimiter, len(names))
 
-        numeric = _number_columns(rows(), header) - set(matching(known, names))
+        sound = (row for row in rows() if isinstance(row, list))
+        marks, usual = decimal_marks(sound, names, usual="," if delimiter == ";" else ".")
+        # One stray word among conditions should cost only its own row.
+        named = matching(filter(None, [options.temperature_column, options.pressure_column]), names)
+        marks = dict.fromkeys([*named, *filter(_is_condition, names)], usual) | marks
+        for name in matching(known, names):
+            marks.pop(name, None)
         for row in rows():
-            if isinstance(row, csv.Error):
-                yield Entry.failed(f"its quotes don't match, or it is truncated ({row}). Check this row.")
-            elif any(cell.strip() for cell in row[len(names) :]):
-                yield Entry.failed(
-                    f"it has {len(row)} cells under {len(names)} headings. "
-                    f"Put quotes around cells that hold {header.delimiter!r}."
-                )
+            if isinstance(row, Entry):
+                yield row
             else:
-                cells = zip(names, row + [""] * len(names), strict=False)
-                yield {name: _number(c) if name in numeric else _text(c) for name, c in cells if name}
+                cells = ((name, cell) for name, cell in zip_longest(names, row, fillvalue="") if name)
+                yield {
+                    name: number_or_text(c, marks[name]) if name in marks else _text(c) for name, c in cells
+                }
+
+
+def _is_condition(name: str) -> bool:
+    return any(quantity.is_named_by(name) for quantity in (TEMPERATURE, PRESSURE, DEFECT_DENSITY))
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    return [
+        cell.strip()
+        for cell in next(csv.reader([line[: 1 << 20]], delimiter=delimiter, skipinitialspace=True), [])
+    ]
+
+
+def _with_units(header: _Header, lines: list[str]) -> _Header:
+    """Take a row of units under the header into the names of the conditions."""
+    below = _cells("".join(lines[header.line + 1 : header.line + 2]), header.delimiter)
+    names = list(header.names)
+    for index, (name, unit) in enumerate(zip(header.names, below, strict=False)):
+        for quantity in TEMPERATURE, PRESSURE:
+            if quantity.unit(unit) and quantity.is_named_by(f"{name} ({unit})"):
+                names[index] = f"{name} ({unit})"
+    return header if names == header.names else _Header(header.line + 1, header.delimiter, names)
 
 
 def _find_header(lines: list[str], known: Iterable[str]) -> _Header | None:
@@ -74,8 +99,7 @@ def _find_header(lines: list[str], known: Iterable[str]) -> _Header | None:
     best, found = (0, 0), None
     for number, line in enumerate(lines):
         for delimiter in ",;\t|":
-            cells = next(csv.reader([line[: 1 << 20]], delimiter=delimiter, skipinitialspace=True), [])
-            names = [cell.strip() for cell in cells]
+            names = _cells(line, delimiter)
             rank = len(matching(known, names)), len(list(filter(None, names)))
             if rank[0] and rank > best and not line.startswith("# "):
                 best, found = rank, _Header(number, delimiter, names)
@@ -100,47 +124,24 @@ def _is_formula(text: str) -> bool:
         return False
 
 
-def _rows(lines: Iterable[str], delimiter: str) -> Iterator[list[str] | csv.Error]:
+def _rows(lines: Iterable[str], delimiter: str, width: int) -> Iterator[list[str] | Entry]:
+    """Yield the cells of each row that has any, or an entry that says what is wrong with the row."""
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
     while True:
         try:
             for row in reader:
-                filled = [cell for cell in row if cell.strip()]
-                is_comment = len(filled) == 1 and row[0].startswith("# ") and "\n" not in row[0]
-                if filled and not is_comment:
+                is_comment = len(row) == 1 and row[0].startswith("#") and "\n" not in row[0]
+                if is_comment or not any(cell.strip() for cell in row):
+                    continue
+                if any(cell.strip() for cell in row[width:]):
+                    yield Entry.failed(
+                        f"it has {len(row)} cells under {width} headings. Quote any that hold {delimiter!r}."
+                    )
+                else:
                     yield row
             return
         except csv.Error as error:
-            yield error
-
-
-def _number_columns(rows: Iterable[list[str] | csv.Error], header: _Header) -> set[str]:
-    """Return the columns of numbers. 1,234 counts as one only where the file shows what it means."""
-    marks: dict[int, set[str]] = {index: set() for index in range(len(header.names))}
-    shown: dict[int, str] = {}
-    for row in rows:
-        if isinstance(row, csv.Error):
-            continue
-        for index in [index for index in marks if index < len(row)]:
-            cell = row[index].strip()
-            if number := _NUMBER.fullmatch(cell):
-                if number[1]:
-                    marks[index].add(number[1])
-                    if index not in shown and not _MAYBE_THOUSANDS.fullmatch(cell):
-                        shown[index] = number[1]
-            elif cell.lower() not in MISSING:
-                del marks[index]
-    decimal = {shown[index] for index in marks if index in shown} or {"," if header.delimiter == ";" else "."}
-    return {
-        header.names[index]
-        for index, used in marks.items()
-        if len(used) < 2 and (index in shown or not used or used == decimal)
-    }
-
-
-def _number(cell: str) -> float | None:
-    text = cell.strip()
-    return None if text.lower() in MISSING else float(text.replace(",", ".").replace("−", "-"))
+            yield Entry.failed(f"its quotes don't match, or it is truncated ({error}). Check this row.")
 
 
 def _text(cell: str) -> str | None:

@@ -14,16 +14,16 @@ from ooddetect.batch import StructureBatch
 from ooddetect.checks import MAX_SITES
 from ooddetect.elements import SYMBOLS
 from ooddetect.errors import InputError
-from ooddetect.io.columns import ID_NAMES, is_blank
+from ooddetect.io.columns import ID_NAMES, NUMBER, is_blank
 from ooddetect.io.entry import Entry, attempt, require_periodic, require_site_count
-from ooddetect.io.formats.text import text_of
+from ooddetect.io.formats.text import require_whole_line, text_of
 from ooddetect.io.objects import entry_from_kinds
 from ooddetect.io.options import ReadOptions
 from ooddetect.io.symbols import atomic_number
 
 _QUOTED = r'"[^"\\]*(?:\\.[^"\\]*)*"'
 _PAIR = re.compile(rf"""({_QUOTED}|[^\s="]+)(?:\s*=\s*({_QUOTED}|'[^']*'|\[[^=]*\]|\{{[^}}=]*\}}|\S+))?""")
-_NUMBER = re.compile(r"[-+]?((0|[1-9]\d*)(\.\d*)?|\.\d+)([eE][-+]?\d+)?|nan|-?inf")
+_NUMBER = re.compile(rf"(?!0\d){NUMBER}|nan|-?inf")  # 007 is a name
 _WORD = re.compile(r"[^\s\[\]{},]+")
 _TRUTH = {"t": True, "true": True, "1": True, "f": False, "false": False, "0": False}
 
@@ -76,32 +76,37 @@ def _frame(count: int, comment: str, lines: list[str]) -> Entry:
     own = {key: value for is_own, key, value in pairs if is_own}
     starts, width = _layout(own.get("properties", "species:S:1:pos:R:3"))
     words = "".join(lines).split()
-    if "properties" not in own and lines:
+    if "properties" not in own and lines:  # Plain XYZ may have more columns.
         width = max(width, len(lines[0].split()))
     if len(lines) < count or len(words) != count * width:
         raise InputError(
             f"it has {len(words):,} values on {len(lines):,} lines, not {width} on each of {count:,}, so "
             "it is truncated or miscounted. Check its atom count and Properties."
         )
+    if count > 1:
+        require_whole_line(*lines[-2:])
     cell = own.get("lattice", [])
     require_periodic(cell, own.get("pbc", [True]))
     if len(cell) != 9:
         raise InputError(f"its Lattice has {len(cell)} numbers. Give nine, in quotes.")
-
-    def values(name: str, axis: int = 0) -> list[str]:
-        return words[starts[name] + axis :: width]
-
-    coordinates = values("pos", 0) + values("pos", 1) + values("pos", 2)
+    x = starts["pos"]
+    coordinates = words[x::width] + words[x + 1 :: width] + words[x + 2 :: width]
     positions = np.fromiter(map(float, coordinates), np.float64, 3 * count).reshape(3, count).T
     if "occupancy" in own:
-        kinds = values("spacegroup_kinds" if "spacegroup_kinds" in starts else "tags")
+        kinds = words[starts["spacegroup_kinds" if "spacegroup_kinds" in starts else "tags"] :: width]
         entry = entry_from_kinds(cell, positions, kinds, own["occupancy"])
     else:
-        numbers = map(atomic_number, values("species")) if "species" in starts else map(int, values("z"))
-        shares = values("occupancy") if "occupancy" in starts else None
-        entry = Entry(cell, np.fromiter(numbers, np.int64, count), positions, shares, cartesian=True)
+        names = words[starts["species" if "species" in starts else "z"] :: width]
+        numbers = _numbers(" ".join(names)) if "species" in starts else list(map(int, names))
+        shares = words[starts["occupancy"] :: width] if "occupancy" in starts else None
+        entry = Entry(cell, numbers, positions, shares, cartesian=True)
     entry.columns = {key: value for is_own, key, value in pairs if not is_own}
     return entry
+
+
+@lru_cache(maxsize=16)  # The frames of a run have the same atoms.
+def _numbers(species: str) -> np.ndarray:
+    return np.array(list(map(atomic_number, species.split())), np.int64)
 
 
 @lru_cache(maxsize=256)  # Most pairs are the same from frame to frame.
@@ -147,7 +152,7 @@ def _words(text: str) -> list[str]:
 
 def _value(text: str) -> Any:
     if _NUMBER.fullmatch(text):
-        return int(text) if text.isdecimal() else float(text)
+        return text if text.isdecimal() and len(text) > 15 else float(text)
     if text in ("T", "F", "True", "False"):
         return text[0] == "T"
     if (

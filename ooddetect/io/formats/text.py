@@ -1,9 +1,12 @@
-"""Bytes as text."""
+"""What the readers of text formats share."""
 
 import io
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import BinaryIO, TextIO
+
+from ooddetect.errors import InputError
 
 
 @contextmanager
@@ -20,3 +23,13 @@ def text_of(data: BinaryIO) -> Iterator[TextIO]:
 def lines_of(text: str) -> TextIO:
     """Return text that didn't come from a file as if it had."""
     return io.StringIO(text.removeprefix("\ufeff"), newline=None)
+
+
+def require_whole_line(previous: str, line: str) -> None:
+    """Refuse a file cut inside its last number, which shows where all before it have one width."""
+    if line[-1:].isspace() or len(line.split()) != len(previous.split()):
+        return
+    widths = {len(decimals) for decimals in re.findall(r"\.\d*", previous + line.rstrip("0123456789."))}
+    end = re.fullmatch(r"-?\d+(\.\d*)?", line.split()[-1]) if line else None
+    if end and "." in previous.split()[-1] and len(widths) == 1 and max(len(end[1] or ""), 4) < min(widths):
+        raise InputError("it ends in the middle of a number, so it is truncated. Copy or write it again.")

@@ -6,19 +6,20 @@ or return a truncated run as if it were whole.
 
 import re
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice, takewhile
+from itertools import chain, islice, pairwise, takewhile
 from typing import BinaryIO, NamedTuple
 from xml.etree import ElementTree
 
 import numpy as np
 
 from ooddetect.errors import InputError
+from ooddetect.io.columns import NUMBER
 from ooddetect.io.entry import Entry, attempt, require_site_count
-from ooddetect.io.formats.text import lines_of, text_of
+from ooddetect.io.formats.text import lines_of, require_whole_line, text_of
 from ooddetect.io.options import ReadOptions
 from ooddetect.io.symbols import NUMBERS, atomic_number
 
-_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+_NUMBER = re.compile(NUMBER)
 _GPA_PER_KBAR = 0.1
 
 Rows = Iterator[list[str]]  # the words of each line that has any
@@ -112,7 +113,10 @@ def _poscar(lines: Iterator[str]) -> Entry:
 
 
 def _rows(lines: Iterable[str]) -> Rows:
-    return filter(None, (line.partition("!")[0].partition("#")[0].split() for line in lines))
+    for previous, line in pairwise(chain([""], lines)):
+        require_whole_line(previous, line)
+        if words := line.partition("!")[0].partition("#")[0].split():
+            yield words
 
 
 def _next(rows: Rows) -> list[str]:
@@ -135,6 +139,7 @@ def _vectors(rows: list[list[str]], what: str) -> np.ndarray:
         ) from None
 
 
+@np.errstate(all="ignore")  # The batch's checks name whatever isn't finite.
 def _header(comment: str, rows: Rows) -> tuple[_Header, list[str]]:
     """Return the header and the row that follows it."""
     row = _next(rows)
@@ -163,6 +168,7 @@ def _header(comment: str, rows: Rows) -> tuple[_Header, list[str]]:
     return _Header(comment, lattice * scale, scale, symbols, counts), row
 
 
+@np.errstate(all="ignore")
 def _frame(header: _Header, rows: list[list[str]], cartesian: bool) -> Entry:
     if len(rows) < sum(header.counts):
         raise InputError(

@@ -1,0 +1,154 @@
+import numpy as np
+import pytest
+from pymatgen.core import Lattice, Structure
+from pymatgen.io.cif import CifWriter
+
+from ooddetect.composition import formulas
+from ooddetect.io import parse_text, read
+
+ATOM_TAGS = ["label", "fract_x", "fract_y", "fract_z"]
+
+
+def cif(atoms="Po1 0 0 0", group="P 1", extra="", tags=(), cell=(8, 8, 8, 90, 90, 90)):
+    names = ["length_a", "length_b", "length_c", "angle_alpha", "angle_beta", "angle_gamma"]
+    lines = ["data_x", *(f"_cell_{name} {value}" for name, value in zip(names, cell, strict=True)), extra]
+    lines += [f"_symmetry_space_group_name_H-M '{group}'"] if group else []
+    return "\n".join([*lines, "loop_", *(f"_atom_site_{tag}" for tag in [*ATOM_TAGS, *tags]), atoms, ""])
+
+
+def parse(*arguments, **keywords):
+    return parse_text(cif(*arguments, **keywords), "cif", "x")
+
+
+def stating(formula):
+    return f"_chemical_formula_sum '{formula}'"
+
+
+@pytest.mark.parametrize(
+    ("group", "cell"),
+    [
+        ("P21/c", (5, 6, 7, 90, 100, 90)),
+        ("Pnma", (5, 6, 7, 90, 90, 90)),
+        ("I4/mcm", (6, 6, 9, 90, 90, 90)),
+        ("P63/mmc", (9, 9, 12, 90, 90, 120)),
+        ("R-3c", (9, 9, 14, 90, 90, 120)),
+        ("Ia-3d", (15, 15, 15, 90, 90, 90)),
+    ],
+)
+def test_symmetry_by_symbol_and_by_operations_agrees_with_pymatgen(group, cell, assert_same):
+    name = {"P21/c": "P2_1/c", "P63/mmc": "P6_3/mmc"}.get(group, group)
+    coords = [[0, 0, 0], [0.11, 0.37, 0.18]]
+    expected = Structure.from_spacegroup(name, Lattice.from_parameters(*cell), ["Mg", "O"], coords)
+    assert_same(parse("Mg 0 0 0\nO 0.11(2) .37 0.18", group, cell=cell), expected)
+    text = str(CifWriter(expected, symprec=0.01))
+    assert_same(parse_text(text, "cif", "x"), Structure.from_str(text, "cif"))
+
+
+def test_rhombohedral_axes_are_told_from_the_cell():
+    assert parse("Bi .23 .23 .23", "R -3 m", cell=(4.7, 4.7, 4.7, 57, 57, 57)).site_counts[0] == 2
+    assert parse("Bi 0 0 .23", "R -3 m", cell=(4.5, 4.5, 11.9, 90, 90, 120)).site_counts[0] == 6
+
+
+@pytest.mark.parametrize(
+    "atoms",
+    ["Mg 0 0 0\nAl .625 .625 .625\nO .387 .387 .387", "Mg .125 .125 .125\nAl .5 .5 .5\nO .262 .262 .262"],
+)
+def test_an_unstated_origin_is_settled_by_the_formula_or_refused(atoms):
+    batch = parse(atoms, "F d -3 m", stating("Al2 Mg O4"))
+    assert (formulas(batch), batch.site_counts[0]) == (["MgAl2O4"], 56)
+    assert "two origins" in parse(atoms, "F d -3 m").errors[0]
+
+
+def test_rounded_special_positions_merge_but_split_sites_stay():
+    hexagonal = {"group": "P 63/m m c", "cell": (20, 20, 8, 90, 90, 120), "tags": ["occupancy"]}
+    rounded = parse("Mg .333 .667 .25 .3", **hexagonal)
+    np.testing.assert_allclose(np.sort(rounded.frac_coords[:, 0]), [1 / 3, 2 / 3])
+    assert parse("Mg .3333 .6667 .24 .5", **hexagonal).site_counts[0] == 4
+    assert parse("Mg .3333 .6667 .24 1", **hexagonal).site_counts[0] == 2
+
+
+def test_atoms_at_one_position_share_a_site():
+    atoms = "Fe2+ 0 0 0 .25\nFe3+ .5 .5 .5 .25\nMg 1 0 0 .5\nO1 .5 0 0 1\nO2 0 .5 .5 1"
+    batch = parse(atoms, "I m m m", tags=["occupancy"])
+    assert (formulas(batch), batch.site_counts[0]) == (["MgFeO2"], 4)
+
+
+def test_magnetic_operations_combine_with_their_centrings():
+    loops = "\n".join(
+        [
+            "loop_ _parent_propagation_vector.id _parent_propagation_vector.kxkykz k1 [0 0 1/2]",
+            "loop_ _space_group_symop_magn_operation.xyz x,y,z,+1 -x,-y,-z,-1",
+            "loop_ _space_group_symop_magn_centering.xyz x,y,z,+1 x,y,z+1/2,-1",
+        ]
+    )
+    heights = parse("Mn .1 .2 .1", None, loops).frac_coords[:, 2]
+    np.testing.assert_allclose(np.sort(heights), [0.1, 0.4, 0.6, 0.9])
+
+
+@pytest.mark.parametrize(
+    ("label", "formula", "number"),
+    [
+        ("Wat3", "", 8),
+        ("O-H1", "", 8),
+        ("Hw", "", 1),
+        ("D2", "", 1),
+        ("SiT1", "", 14),
+        ("FE1", "", 26),
+        ("NH4", "", 7),
+        ("Ho1", "", 67),
+        ("HO1", "H2", 1),
+        ("CA1", "Ca", 20),
+        ("CA1", "C", 6),
+    ],
+)
+def test_elements_from_labels(label, formula, number):
+    assert list(parse(f"{label} 0 0 0", extra=stating(formula)).numbers) == [number]
+
+
+def test_hydrogen_that_is_stated_but_not_located_shows_in_the_stated_formula():
+    dummy = parse("O 0 0 0 d\nH -1 -1 -1 dum", extra=stating("D2 O"), tags=["calc_flag"])
+    assert (formulas(dummy), dummy.columns["stated_formula"][0]) == (["O"], "H2 O")
+    assert parse("Wat1 0 0 0").columns["stated_formula"][0] == "H O"
+    assert parse("N 0 0 0 4", tags=["attached_hydrogens"]).columns["stated_formula"][0] == "H N"
+    assert "stated_formula" not in parse("O1 0 0 0").columns
+
+
+def test_conditions():
+    batch = parse(extra="_cell_measurement_temperature 100(2)\n_diffrn_ambient_pressure 2.5e6")
+    assert (batch.columns["temperature_k"][0], batch.columns["pressure_gpa"][0]) == (100, 2.5)
+    conflict = parse(extra="_cell_measurement_temperature 650\n_diffrn_ambient_temperature 298")
+    assert np.isnan(conflict.quantity("temperature_k")[0])
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (cif("Fe 0 0 0 1\nNi 0 0 0 .8", tags=["occupancy"]), "add up to 1.8"),
+        (cif("Fe 0 0 0,5"), "no readable coordinates"),
+        (cif("CA1 0 0 0"), "may be C or Ca"),
+        (cif("T1 0 0 0"), "names no element"),
+        (cif("Cg1 0 0 0"), "names no element"),
+        (cif(group=None), "states no symmetry"),
+        (cif(group="Q 9"), "unknown"),
+        (cif(group="F m -3 m", cell=(4, 4, 6, 90, 90, 90)), "doesn't fit its cell"),
+        (cif(extra="_symmetry_equiv_pos_as_xyz x,x,z"), "not a symmetry operation"),
+        (cif(cell=(4, "?", 4, 90, 90, 90)), "_cell_length_b is missing"),
+        (cif(cell=(4, 4, 4, 120, 120, 170)), "flat"),
+        (cif("Na 0 0 0", "F m -3 m", stating("Cl Na")), "too few Cl"),
+        (cif("C .1 .2 .35\n" * 6000, "F m -3 m"), "the limit"),
+        (cif() + cif(), "several data blocks"),
+        ("", "no cell"),
+    ],
+    ids=lambda value: value[:24],
+)
+def test_refusals(text, cause):
+    batch = parse_text(text, "cif", "x")
+    assert list(batch.ids) == ["x"]
+    assert cause in batch.errors[0]
+
+
+def test_blocks_are_independent(save):
+    article = "data_global\n_publ_section_title\n;\ndata_in_a_text_field _atom_site\n;\n"
+    batch = read(save("a.cif", article + cif() + cif("Na 0 0") + cif("K 0 0 0").upper()))
+    assert formulas(batch) == ["Po", None, "K"]
+    assert batch.errors[1].startswith("in a.cif#2: it is truncated")
