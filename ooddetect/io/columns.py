@@ -32,12 +32,15 @@ def is_blank(value: object) -> bool:
 
 
 def as_text(values: Iterable[Any]) -> np.ndarray:
-    return np.fromiter((value if type(value) is str else _text(value) for value in values), dtype=object)
+    return np.fromiter((v if type(v) is str and v.isascii() else _text(v) for v in values), dtype=object)
 
 
 def _text(value: object) -> str | None:
-    """Whole numbers lose the point that a float column gave them."""
-    return None if is_blank(value) else str(value).removesuffix(".0" if isinstance(value, float) else "")
+    if is_blank(value):
+        return None
+    if isinstance(value, float):
+        return str(value).removesuffix(".0")  # A whole number got its point from a float column.
+    return str(value).encode(errors="replace").decode()  # File names may hold what UTF-8 can't.
 
 
 def as_column(values: Sequence[Any]) -> np.ndarray | None:

@@ -33,7 +33,8 @@ class Labeller:
     def label(self, batch: StructureBatch) -> StructureBatch:
         options, columns = self._options, dict(batch.columns)
         self._names |= dict.fromkeys(columns)
-        ids = self._take_ids(batch.ids, columns)
+        places = as_text(batch.ids)
+        ids = self._take_ids(places, columns)
         for join in self._joins:
             columns |= join.columns_for(ids, batch.ok)
         for name in matching(["id"], columns):
@@ -44,7 +45,7 @@ class Labeller:
         self._declare(columns, len(batch))
         faults |= {row: batch.errors[row] for row in np.flatnonzero(~batch.ok).tolist()}
         located = {
-            row: fault if batch.ids[row].isdigit() else f"in {batch.ids[row]}: {fault}"
+            row: fault if places[row].isdigit() else f"in {places[row]}: {fault}"
             for row, fault in faults.items()
         }
         # Per-atom lists look like vectors for as long as the structures happen to be of one size.

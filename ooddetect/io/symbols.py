@@ -10,6 +10,7 @@ from ooddetect.errors import InputError
 
 NUMBERS = ATOMIC_NUMBERS | {"D": 1, "T": 1}
 
+_MAX_ATOMS = 1e9
 _AMOUNT = r"(\d+(?:\.\d*)?|\.\d+)?"
 _TERM = re.compile(rf"\s*(?:([(\[{{])|([A-Z][a-z]?|[)\]}}]){_AMOUNT})\s*")
 
@@ -44,6 +45,6 @@ def parse_formula(formula: str) -> dict[int, float]:
         else:
             break
         position = term.end()
-    if position < len(text) or len(groups) > 1 or not any(groups[0].values()):
+    if position < len(text) or len(groups) > 1 or not 0 < sum(groups[0].values()) < _MAX_ATOMS:
         raise InputError(f"{formula[:60]!r} is not a formula. Write it like Ca3(PO4)2 or Li0.5CoO2.")
     return {number: amount for number, amount in groups[0].items() if amount}

@@ -37,9 +37,9 @@ def stating(formula):
 )
 def test_symmetry_by_symbol_and_by_operations_agrees_with_pymatgen(group, cell, assert_same):
     name = {"P21/c": "P2_1/c", "P63/mmc": "P6_3/mmc"}.get(group, group)
-    coords = [[0, 0, 0], [0.11, 0.37, 0.18]]
+    coords = [[0, 0, 0], [0.11, 0.31, 0.18]]
     expected = Structure.from_spacegroup(name, Lattice.from_parameters(*cell), ["Mg", "O"], coords)
-    assert_same(parse("Mg 0 0 0\nO 0.11(2) .37 0.18", group, cell=cell), expected)
+    assert_same(parse("Mg 0 0 0\nO 0.11(2) .31 0.18", group, cell=cell), expected)
     text = str(CifWriter(expected, symprec=0.01))
     assert_same(parse_text(text, "cif", "x"), Structure.from_str(text, "cif"))
 
@@ -125,6 +125,7 @@ def test_conditions():
     [
         (cif("Fe 0 0 0 1\nNi 0 0 0 .8", tags=["occupancy"]), "add up to 1.8"),
         (cif("Fe 0 0 0,5"), "no readable coordinates"),
+        (cif("Fe 1e308 0 0", "P -1"), "no readable coordinates"),
         (cif("CA1 0 0 0"), "may be C or Ca"),
         (cif("T1 0 0 0"), "names no element"),
         (cif("Cg1 0 0 0"), "names no element"),

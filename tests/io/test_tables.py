@@ -47,6 +47,7 @@ def test_csv_as_people_save_it(form, save):
         ('formula,cif\nNaCl,"data_x\n', "truncated"),
         ("formula,cif\nNaCl,\n", "holds no structure"),
         ("formula\nCuSO4.5H2O\n", "hydrate"),
+        ("formula\nC99999999999999999999\n", "not a formula"),
         ("formula\nnacl\n", "not a formula"),
         ("formula\nCa(OH\n", "not a formula"),
         (CLEAN.encode("utf-16"), "UTF-8"),
@@ -69,6 +70,11 @@ def test_formulas_agree_with_pymatgen(formula, save):
 
 def test_hydrates(save):
     assert formulas(read(save("list.txt", "CuSO4·5H2O"))) == ["CuH10SO9"]
+
+
+def test_an_id_that_is_not_unicode_can_still_be_written(save):
+    batch = read(save("a.json", r'{"id": "é\ud800", "formula": "C"}'))
+    assert inspect_table(batch)["id"].to_pylist() == ["é?"]
 
 
 def test_a_column_has_one_type_in_every_chunk(save):

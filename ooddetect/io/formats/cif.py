@@ -27,6 +27,7 @@ _DEUTERIUM = re.compile(r"D(?![a-z])")
 _LETTERS = re.compile(r"[A-Za-z]*")
 _MAX_ABSENT_SHARE = 0.2  # Refinements leave out trace elements and guests, but not a fifth of the atoms.
 _NO_ATOMS = "it lists no atoms with coordinates. Check whether it is truncated."
+_ABSURD = 1e9  # The batch has the real limits; this one keeps the arithmetic before them finite.
 _GPA_PER_KPA = 1e-6
 
 Formula = dict[int, float]
@@ -90,7 +91,7 @@ def _entry(text: str) -> Entry:
 def _lattice(block: Block) -> np.ndarray:
     values = [block.number(tag) for tag in _CELL_TAGS]
     for tag, value in zip(_CELL_TAGS, values, strict=True):
-        if not 0 < value < (180 if "angle" in tag else math.inf):
+        if not 0 < value < (180 if "angle" in tag else _ABSURD):
             if not any(map(block.text, _CELL_TAGS)):
                 raise InputError(NO_CELL)
             raise InputError(f"its {tag} is {block.text(tag) or 'missing'}. Give all six cell parameters.")
@@ -121,7 +122,7 @@ def _atoms(block: Block, lattice: np.ndarray, formula: Formula) -> tuple[Atoms, 
         if share == 0 or flag.lower() == "dum":  # a ring's centre, or hydrogen that is only counted
             continue
         number = _element(symbol or label, bool(symbol), formula)
-        if math.isfinite(sum(position)):
+        if math.hypot(*position) < _ABSURD:
             numbers.append(number)
             shares.append(share)
             coords.append(position)
