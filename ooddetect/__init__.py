@@ -18,7 +18,7 @@ _HOMES = {
     "ScalarDetector": "detectors.scalar",
     "Scores": "detectors.base",
     "StructureBatch": "batch",
-    "fit": "profile.fitting",
+    "fit": "profile.building",
     "hookimpl": "hooks",
     "load": "profile.profile",
     "read": "io",
@@ -37,7 +37,7 @@ if TYPE_CHECKING:
     from ooddetect.features import Features as Features
     from ooddetect.hooks import hookimpl as hookimpl
     from ooddetect.io import read as read
-    from ooddetect.profile.fitting import fit as fit
+    from ooddetect.profile.building import fit as fit
     from ooddetect.profile.profile import Profile as Profile
     from ooddetect.profile.profile import load as load
     from ooddetect.service.client import Client as Client

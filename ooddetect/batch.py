@@ -152,6 +152,26 @@ class StructureBatch:
         """Return a number column as float64, NaN where it is unstated or absent."""
         return np.asarray(self.columns.get(name, np.full(len(self), np.nan)), dtype=np.float64)
 
+    def states(self, name: str) -> np.ndarray:
+        """Return whether each structure has a value in a column."""
+        column = self.columns.get(name)
+        if column is None or column.dtype == object:
+            return np.array([bool(label) for label in self.labels(name)], dtype=bool)
+        return ~np.isnan(column.reshape(len(self), -1)).any(axis=1)
+
+    def labels(self, name: str) -> list[str]:
+        """Return a column as trimmed text, empty where it is unstated or absent. 7 and 7.0 are both "7"."""
+        if name not in self.columns:
+            return [""] * len(self)
+        return [
+            ""
+            if value is None or value != value
+            else f"{value:.15g}"
+            if isinstance(value, float)
+            else str(value).strip()
+            for value in self.columns[name].tolist()
+        ]
+
     @cached_property
     def ok(self) -> np.ndarray:
         """Whether each structure is free of errors."""
@@ -207,7 +227,9 @@ def _join_column(name: str, batches: Sequence[StructureBatch]) -> np.ndarray:
     present = [batch.columns[name] for batch in batches if name in batch.columns]
     shapes = {column.shape[1:] for column in present}
     if len(shapes) > 1:
-        raise InputError(f"Column {name!r} holds vectors of different lengths. Give it one length throughout.")
+        raise InputError(
+            f"Column {name!r} holds vectors of different lengths. Give it one length throughout."
+        )
     (shape,) = shapes
     blank = None if any(column.dtype == object for column in present) else np.nan
     return np.concatenate(

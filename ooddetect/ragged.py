@@ -31,3 +31,8 @@ def select_rows(offsets: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.n
 def join_offsets(parts: Sequence[np.ndarray]) -> np.ndarray:
     """Return the offsets of several ragged arrays laid end to end."""
     return offsets_from_counts(np.concatenate([np.diff(offsets) for offsets in parts]))
+
+
+def argmin_rows(values: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """Return the flat position of each row's first least value. No row may be empty."""
+    return np.lexsort((values, owners(offsets)))[offsets[:-1]]

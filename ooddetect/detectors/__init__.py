@@ -1,0 +1,1 @@
+"""The detector protocol, and the detectors that come with ooddetect."""

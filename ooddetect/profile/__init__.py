@@ -1,0 +1,1 @@
+"""The characterized training set: fitting it, storing it, and scoring against it."""

@@ -1,0 +1,99 @@
+"""Which neighbours are bonded. The rule is geometric, so it needs no radii and ignores uniform scaling."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ooddetect import ragged
+from ooddetect.crystal.cells import KINDS_PER_MIX, Cells
+from ooddetect.crystal.jit import kernel
+from ooddetect.crystal.neighbors import Neighbors, nearest_distances, neighbors_within
+from ooddetect.crystal.vectors import add, dot, inverse, matrix, put, rounded, row, subtract, times
+
+# A bond is at most this many times the nearest distance of one of its ends: over the long Ti–O bond of
+# tetragonal PbTiO₃ (1.35), well under the gap between graphite sheets (2.4).
+LONGEST_BOND = 1.45
+# And no third atom is nearer than this share of its length to both ends: over the second shell of CsCl,
+# bcc and fluorite (0.866), under the long bonds of hcp cadmium (0.904).
+SCREENING = 0.89
+# Two partly occupied sites this close are alternative places for one atom.
+SPLIT_SITE_ANGSTROM = 0.9
+RADIAL_RANGE = 1.9  # how far the radial distribution reaches, in `Surroundings.units`
+IMAGE_STRIDE = 1 << 10
+
+
+class Surroundings(NamedTuple):
+    """The neighbours that bonds and descriptors need, with the lengths that they are measured in."""
+
+    cells: Cells
+    neighbors: Neighbors
+    nearest: np.ndarray  # (sites,) Å
+    split: np.ndarray  # (sites,) Å; two sites are not neighbours when within this of both
+    units: np.ndarray  # (cells,) Å; (V/N)^⅓, unless vacuum has inflated it
+
+
+class Bonds(NamedTuple):
+    offsets: np.ndarray  # (sites + 1,)
+    sites: np.ndarray  # the other end, counted through all cells
+    images: np.ndarray  # its cell (i, j, k) as one integer, so that images add along a path
+    vectors: np.ndarray  # (bonds, 3) Å
+
+    @property
+    def coordination(self) -> np.ndarray:
+        return np.diff(self.offsets)
+
+
+def surroundings_of(cells: Cells) -> Surroundings:
+    split = np.where(cells.kinds >= KINDS_PER_MIX, SPLIT_SITE_ANGSTROM, 0.0)
+    nearest, starts = nearest_distances(cells, split), cells.offsets[:-1]
+    units = np.minimum(cells.spacings, 1.8 * np.add.reduceat(nearest, starts) / cells.site_counts)
+    cutoffs = np.maximum(RADIAL_RANGE * units, LONGEST_BOND * np.maximum.reduceat(nearest, starts))
+    return Surroundings(cells, neighbors_within(cells, cutoffs * (1 + 1e-9)), nearest, split, units)
+
+
+def bonds_of(around: Surroundings) -> Bonds:
+    most = len(around.neighbors.hits)
+    out = Bonds(
+        np.zeros(len(around.nearest) + 1, np.int64),
+        np.empty(most, np.int64),
+        np.empty(most, np.int64),
+        np.empty((most, 3)),
+    )
+    _find_bonds(around, ragged.owners(around.cells.offsets), out)
+    count = out.offsets[-1]
+    return Bonds(out.offsets, out.sites[:count], out.images[:count], out.vectors[:count])
+
+
+@kernel
+def _find_bonds(around: Surroundings, cell_of: np.ndarray, out: Bonds) -> None:
+    cells, (offsets, hits), nearest, split, _ = around
+    close, count = np.empty(2 * len(hits) + 1, np.int64), 0
+    for site in range(len(nearest)):
+        first = cells.offsets[cell_of[site]]
+        to_fractional = inverse(matrix(cells.lattices[cell_of[site]]))
+        candidates, longest = 0, 0.0
+        for hit in range(offsets[site], offsets[site + 1]):
+            other = first + int(hits[hit, 4])
+            limit = LONGEST_BOND * max(nearest[site], nearest[other])
+            close[candidates] = hit
+            if min(split[site], split[other]) ** 2 < hits[hit, 3] <= limit**2:
+                candidates, longest = candidates + 1, max(longest, hits[hit, 3])
+        screens = candidates
+        for hit in range(offsets[site], offsets[site + 1]):
+            if hits[hit, 3] < SCREENING**2 * longest:
+                close[screens] = hit
+                screens += 1
+        for hit in close[:candidates]:
+            vector, limit = row(hits, hit), SCREENING**2 * hits[hit, 3]
+            for third in close[candidates:screens]:
+                gap = subtract(vector, row(hits, third))
+                if hits[third, 3] < limit and dot(gap, gap) < limit:
+                    break
+            else:
+                other = first + int(hits[hit, 4])
+                apart = subtract(row(cells.coords, site), row(cells.coords, other))
+                i, j, k = rounded(add(times(vector, to_fractional), apart))
+                out.sites[count], out.images[count] = other, int((i * IMAGE_STRIDE + j) * IMAGE_STRIDE + k)
+                put(out.vectors, count, vector)
+                count += 1
+        out.offsets[site + 1] = count

@@ -1,0 +1,127 @@
+"""Finding the sites near a point, in time that doesn't grow with the cell."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ooddetect.crystal.cells import Cell
+from ooddetect.crystal.jit import helper, leaf
+from ooddetect.crystal.lattice import fractional_reach, spacing
+from ooddetect.crystal.vectors import Matrix, Vector, dot, put, row, times, wrapped
+
+ANY_KIND = -1
+BIN_WIDTH = 1.4  # in (V/N)^⅓: about three sites a bin
+MAX_BIN_WIDTH_ANGSTROM = 6.0  # Vacuum raises V/N without thinning out the atoms.
+
+
+class Grid(NamedTuple):
+    """A cell's sites, sorted into bins along the fractional axes."""
+
+    shape: tuple[int, int, int]
+    starts: np.ndarray  # (bins + 1,)
+    entries: np.ndarray  # (sites, 5): fractional position, kind, site
+
+
+class Sphere(NamedTuple):
+    """A search radius under a metric, which need not be that of the grid's own cell."""
+
+    lattice: Matrix
+    radius: float
+    reach: Vector
+
+
+@leaf
+def sphere(lattice: Matrix, radius: float) -> Sphere:
+    return Sphere(lattice, radius, fractional_reach(lattice, radius))
+
+
+@helper
+def build_grid(cell: Cell) -> Grid:
+    count = len(cell.kinds)
+    natural = BIN_WIDTH * spacing(cell.lattice, count)
+    reach = fractional_reach(cell.lattice, max(min(natural, MAX_BIN_WIDTH_ANGSTROM), natural / 4))
+    shape = _bins(reach[0]), _bins(reach[1]), _bins(reach[2])
+    starts = np.zeros(shape[0] * shape[1] * shape[2] + 2, np.int64)
+    for site in range(count):
+        starts[_bin_of(wrapped(row(cell.coords, site)), shape) + 2] += 1
+    for index in range(2, len(starts)):
+        starts[index] += starts[index - 1]
+    entries = np.empty((count, 5))
+    for site in range(count):
+        position = wrapped(row(cell.coords, site))
+        index = _bin_of(position, shape) + 1
+        put(entries, starts[index], position)
+        entries[starts[index], 3], entries[starts[index], 4] = cell.kinds[site], site
+        starts[index] += 1
+    return Grid(shape, starts, entries)
+
+
+@leaf
+def _bins(width: float) -> int:
+    return min(max(1, int(1 / width + 0.5)), 256)
+
+
+@leaf
+def _bin_of(position: Vector, shape: tuple[int, int, int]) -> int:
+    index = 0
+    for axis in range(3):
+        index = index * shape[axis] + min(int(position[axis] * shape[axis]), shape[axis] - 1)
+    return index
+
+
+@leaf
+def _span(center: float, reach: float, bins: int) -> tuple[int, float, int]:
+    """Return the first bin within reach, its image's origin as seen from the center, and how many bins."""
+    image = np.floor(center - reach)
+    first = min(int((center - reach - image) * bins), bins - 1)
+    return first, image - center, int((center + reach - image) * bins) - first + 1
+
+
+@leaf
+def sites_near(grid: Grid, point: Vector, within: Sphere, kind: int, hits: np.ndarray, count: int) -> int:
+    """Append each image of each site within the sphere to `hits[count:]`, and return the new count.
+
+    A hit is the vector to it, its squared length and the site. Hits past the end are counted, not stored.
+    """
+    (na, nb, nc), starts, entries = grid
+    a, x, a_steps = _span(point[0], within.reach[0], na)
+    b_first, y_first, b_steps = _span(point[1], within.reach[1], nb)
+    c_first, z_first, c_steps = _span(point[2], within.reach[2], nc)
+    limit = within.radius**2
+    for _ in range(a_steps):
+        b, y = b_first, y_first
+        for _ in range(b_steps):
+            column = (a * nb + b) * nc
+            c, z, remaining = c_first, z_first, c_steps
+            while remaining > 0:  # Bins along c are contiguous up to the cell's edge.
+                run = min(remaining, nc - c)
+                for entry in range(starts[column + c], starts[column + c + run]):
+                    if kind != ANY_KIND and entries[entry, 3] != kind:
+                        continue
+                    offset = entries[entry, 0] + x, entries[entry, 1] + y, entries[entry, 2] + z
+                    vector = times(offset, within.lattice)
+                    square = dot(vector, vector)
+                    if count < len(hits):
+                        put(hits, count, vector)
+                        hits[count, 3], hits[count, 4] = square, entries[entry, 4]
+                    count += square <= limit
+                c, z, remaining = 0, z + 1, remaining - run
+            b, y = (b + 1, y) if b + 1 < nb else (0, y + 1)
+        a, x = (a + 1, x) if a + 1 < na else (0, x + 1)
+    return count
+
+
+@leaf
+def nearest_site(
+    grid: Grid, point: Vector, within: Sphere, kind: int, hits: np.ndarray
+) -> tuple[int, Vector, float]:
+    """Return the nearest site within the sphere (or −1), the vector to it and its length."""
+    count = min(sites_near(grid, point, within, kind, hits, np.int64(0)), len(hits))
+    if count == 0:
+        return -1, (0.0, 0.0, 0.0), math.inf
+    best = 0
+    for hit in range(1, count):
+        if hits[hit, 3] < hits[best, 3]:
+            best = hit
+    return int(hits[best, 4]), row(hits, best), math.sqrt(hits[best, 3])

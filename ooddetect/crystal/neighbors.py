@@ -1,0 +1,104 @@
+"""Periodic neighbour lists."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ooddetect.crystal.cells import Cells, cell_at
+from ooddetect.crystal.grid import ANY_KIND, build_grid, sites_near, sphere
+from ooddetect.crystal.jit import kernel
+from ooddetect.crystal.lattice import spacing
+from ooddetect.crystal.vectors import put, row
+from ooddetect.errors import WorkLimitError
+
+MAX_PAIRS = 12_000_000
+SAME_POINT_ANGSTROM = 1e-6
+
+
+class Neighbors(NamedTuple):
+    """Every image of every site around each site, in no particular order."""
+
+    offsets: np.ndarray  # (sites + 1,)
+    hits: np.ndarray  # (pairs, 5): the vector in Å, its squared length, the site within its cell
+
+    @property
+    def vectors(self) -> np.ndarray:
+        return self.hits[:, :3]
+
+    @property
+    def sites(self) -> np.ndarray:
+        return self.hits[:, 4].astype(np.int64)
+
+
+def neighbors_within(cells: Cells, cutoffs: np.ndarray) -> Neighbors:
+    """Return the neighbours within each cell's cutoff in Å. Reduced cells are the fastest to search."""
+    offsets = np.zeros(len(cells.kinds) + 1, np.int64)
+    needed = 64 + int(1.2 * np.sum(cells.site_counts * 4.19 * (cutoffs / cells.spacings) ** 3))
+    while needed <= MAX_PAIRS:
+        hits = np.empty((needed + 1, 5))
+        needed = _collect(cells, cutoffs, offsets, hits)
+        if needed < len(hits):
+            return Neighbors(offsets, hits[: offsets[-1]])
+    raise WorkLimitError(
+        f"its atoms have over {MAX_PAIRS:,} neighbours in all. Check that lengths are in Å, "
+        "and that no atom is stranded far from the rest."
+    )
+
+
+@kernel
+def _collect(cells: Cells, cutoffs: np.ndarray, offsets: np.ndarray, hits: np.ndarray) -> int:
+    count = 0
+    for index in range(len(cutoffs)):
+        cell = cell_at(cells, index)
+        grid, within = build_grid(cell), sphere(cell.lattice, cutoffs[index])
+        for site in range(len(cell.kinds)):
+            start, count = (
+                count,
+                sites_near(grid, row(cell.coords, site), within, np.int64(ANY_KIND), hits, count),
+            )
+            if count > MAX_PAIRS:
+                return count
+            for hit in range(start, count if count <= len(hits) else start):
+                if hits[hit, 4] == site and hits[hit, 3] < SAME_POINT_ANGSTROM**2:  # the site itself
+                    count -= 1
+                    put(hits, hit, row(hits, count))
+                    hits[hit, 3], hits[hit, 4] = hits[count, 3], hits[count, 4]
+                    break
+            offsets[cells.offsets[index] + site + 1] = count
+    return count + 1
+
+
+def nearest_distances(cells: Cells, ignored: np.ndarray) -> np.ndarray:
+    """Return each site's distance in Å to its nearest neighbour, passing over those within `ignored` Å."""
+    distances = np.empty(len(cells.kinds))
+    _nearest(cells, ignored, distances)
+    return distances
+
+
+@kernel
+def _nearest(cells: Cells, ignored: np.ndarray, distances: np.ndarray) -> None:
+    hits = np.empty((256, 5))
+    for index in range(len(cells.lattices)):
+        cell = cell_at(cells, index)
+        grid, first = build_grid(cell), cells.offsets[index]
+        guess = sphere(cell.lattice, min(1.13 * spacing(cell.lattice, len(cell.kinds)), 3.5))
+        for site in range(len(cell.kinds)):
+            within, least = guess, np.inf
+            while True:
+                count = sites_near(
+                    grid, row(cell.coords, site), within, np.int64(ANY_KIND), hits, np.int64(0)
+                )
+                if count > len(hits):
+                    hits = np.empty((2 * count, 5))
+                    continue
+                for hit in range(count):
+                    other = first + int(hits[hit, 4])
+                    if (
+                        hits[hit, 3]
+                        > max(min(ignored[first + site], ignored[other]), SAME_POINT_ANGSTROM) ** 2
+                    ):
+                        least = min(least, hits[hit, 3])
+                if least < np.inf:
+                    break
+                within = sphere(cell.lattice, 1.5 * within.radius)
+            distances[first + site] = np.sqrt(least)

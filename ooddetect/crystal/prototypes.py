@@ -1,0 +1,70 @@
+"""Prototypes: a space group with each anonymous species' orbits, written the same in every setting."""
+
+from collections import Counter
+from functools import lru_cache
+
+from ooddetect.crystal.operations import BITS_PER_TYPE, ROTATION_TYPES
+
+# How many operations of each type the 32 crystallographic point groups have, besides the identity.
+_OPERATIONS = {
+    "1": {},
+    "-1": {"-1": 1},
+    "2": {"2": 1},
+    "m": {"m": 1},
+    "2/m": {"2": 1, "m": 1, "-1": 1},
+    "222": {"2": 3},
+    "mm2": {"2": 1, "m": 2},
+    "mmm": {"2": 3, "m": 3, "-1": 1},
+    "4": {"4": 2, "2": 1},
+    "-4": {"-4": 2, "2": 1},
+    "4/m": {"4": 2, "-4": 2, "2": 1, "m": 1, "-1": 1},
+    "422": {"4": 2, "2": 5},
+    "4mm": {"4": 2, "2": 1, "m": 4},
+    "-42m": {"-4": 2, "2": 3, "m": 2},
+    "4/mmm": {"4": 2, "-4": 2, "2": 5, "m": 5, "-1": 1},
+    "3": {"3": 2},
+    "-3": {"3": 2, "-3": 2, "-1": 1},
+    "32": {"3": 2, "2": 3},
+    "3m": {"3": 2, "m": 3},
+    "-3m": {"3": 2, "-3": 2, "2": 3, "m": 3, "-1": 1},
+    "6": {"6": 2, "3": 2, "2": 1},
+    "-6": {"-6": 2, "3": 2, "m": 1},
+    "6/m": {"6": 2, "-6": 2, "3": 2, "-3": 2, "2": 1, "m": 1, "-1": 1},
+    "622": {"6": 2, "3": 2, "2": 7},
+    "6mm": {"6": 2, "3": 2, "2": 1, "m": 6},
+    "-6m2": {"-6": 2, "3": 2, "2": 3, "m": 4},
+    "6/mmm": {"6": 2, "-6": 2, "3": 2, "-3": 2, "2": 7, "m": 7, "-1": 1},
+    "23": {"3": 8, "2": 3},
+    "m-3": {"3": 8, "-3": 8, "2": 3, "m": 3, "-1": 1},
+    "432": {"4": 6, "3": 8, "2": 9},
+    "-43m": {"-4": 6, "3": 8, "2": 3, "m": 6},
+    "m-3m": {"4": 6, "-4": 6, "3": 8, "-3": 8, "2": 9, "m": 9, "-1": 1},
+}
+_CODES = {
+    name: 1 + sum(count << BITS_PER_TYPE * ROTATION_TYPES.index(kind) for kind, count in counts.items())
+    for name, counts in _OPERATIONS.items()
+}
+POINT_GROUPS = {code: (name, 1 + sum(_OPERATIONS[name].values())) for name, code in _CODES.items()}
+_REORIENTED = {"2mm": "mm2", "m2m": "mm2", "-4m2": "-42m", "-62m": "-6m2"}
+
+COMMON_NAMES: dict[str, str] = {}
+
+
+def point_group_named(symbol: str) -> int:
+    """Return the code of the point group with this symbol, which may be oriented (`m.2m`)."""
+    plain = symbol.replace(".", "")
+    return _CODES[_REORIENTED.get(plain, plain)]
+
+
+@lru_cache(maxsize=1 << 15)
+def prototype_label(space_group: str, point_group: int, species: tuple[tuple[int, ...], ...]) -> str:
+    """Return a label such as `Pnma: 4(m) | 4(m) 8(1)×2`: sites per primitive cell and their symmetry."""
+    order = POINT_GROUPS[point_group][1]
+
+    def describe(groups: tuple[int, ...]) -> tuple[int, str]:
+        orbits = sorted((order // POINT_GROUPS[group][1], POINT_GROUPS[group][0]) for group in groups)
+        terms = [f"{size}({name})" + f"×{n}" * (n > 1) for (size, name), n in Counter(orbits).items()]
+        return sum(size for size, _ in orbits), " ".join(terms)
+
+    label = f"{space_group}: " + " | ".join(text for _, text in sorted(map(describe, species)))
+    return f"{COMMON_NAMES[label]}, {label}" if label in COMMON_NAMES else label

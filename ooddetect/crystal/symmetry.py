@@ -1,0 +1,136 @@
+"""Space groups, as spglib gives them at 0.1 Å.
+
+The kernels find the operations and spglib names them. Only where an operation lies close to the tolerance
+does spglib search the cell itself, at a hundred times the cost.
+"""
+
+import os
+import warnings
+from functools import cache, lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from ooddetect.crystal.cells import Cells
+from ooddetect.crystal.operations import TWELFTHS, Operations, find_operations
+from ooddetect.crystal.primitive import EXACT_ANGSTROM, Folds
+from ooddetect.crystal.prototypes import POINT_GROUPS, point_group_named, prototype_label
+
+os.environ.setdefault("SPGLIB_WARNING", "OFF")  # It would print from C, for every awkward cell.
+import spglib
+
+TOLERANCE_ANGSTROM = 0.1
+CLEARLY_WITHIN, CLEARLY_BEYOND = 0.07, 0.11  # Å; for an operation's error
+CLEAR_FOLD_ANGSTROM = 0.05  # spglib measures from one atom, which can double a fold's error.
+NOISE_FOLD_ANGSTROM = 0.2
+MAX_SPGLIB_SITES = 400  # It can take a minute on a few thousand imperfect ones.
+_GENERIC_METRIC = np.array([[1.0, 0.1, 0.2], [0.1, 1.3, 0.15], [0.2, 0.15, 1.7]])
+
+
+class Symmetry(NamedTuple):
+    space_groups: np.ndarray  # 1 to 230; 0 where undetermined
+    prototypes: np.ndarray  # str objects; None in P1
+
+
+def symmetry_of(folds: Folds, valid: np.ndarray) -> Symmetry:
+    """Cells that are not `valid` never reach spglib's own search, which they can crash."""
+    chosen = folds.within(CLEAR_FOLD_ANGSTROM)
+    cells = folds.cells.take(chosen)
+    tolerances = np.full(len(chosen), TOLERANCE_ANGSTROM)
+    found = find_operations(cells, tolerances, CLEARLY_BEYOND / TOLERANCE_ANGSTROM)
+
+    # A supercell with no exact symmetry at all is noisy rather than distorted, so average the noise out.
+    smoother = np.where(found.errors[:, 1] > EXACT_ANGSTROM, folds.within(NOISE_FOLD_ANGSTROM), chosen)
+    if (smoother != chosen).any():
+        chosen, cells = smoother, folds.cells.take(smoother)
+        found = find_operations(cells, tolerances, CLEARLY_BEYOND / TOLERANCE_ANGSTROM)
+
+    symmetry = _identify(cells, found)
+    unclear = ((found.errors > CLEARLY_WITHIN) & np.isfinite(found.errors)).any(axis=1)
+    unclear |= (symmetry.space_groups == 0) | (folds.within(CLEARLY_BEYOND) > chosen)
+    for row in np.flatnonzero(unclear & valid & (cells.site_counts <= MAX_SPGLIB_SITES)):
+        if answer := _ask_spglib(cells.take(np.array([row]))):
+            symmetry.space_groups[row], symmetry.prototypes[row] = answer
+
+    # Like spglib, tighten the tolerance until the operations form a group.
+    tolerance = TOLERANCE_ANGSTROM
+    while len(rows := np.flatnonzero(symmetry.space_groups == 0)) and tolerance > EXACT_ANGSTROM:
+        tolerance *= 0.8
+        rest = cells.take(rows)
+        retried = _identify(rest, find_operations(rest, np.full(len(rows), tolerance), 1.0))
+        symmetry.space_groups[rows], symmetry.prototypes[rows] = retried
+    return symmetry
+
+
+def _identify(cells: Cells, found: Operations) -> Symmetry:
+    numbers = [_name(found.exact[row, :count].tobytes()) for row, count in enumerate(found.counts.tolist())]
+    firsts = np.flatnonzero(found.stabilizers)
+    orbits = list(zip(cells.kinds[firsts].tolist(), found.stabilizers[firsts].tolist(), strict=True))
+    bounds = np.searchsorted(firsts, cells.offsets).tolist()
+    prototypes = np.full(len(numbers), None)
+    for row, number in enumerate(numbers):
+        if number > 1:
+            own = tuple(sorted(orbits[bounds[row] : bounds[row + 1]]))
+            if all(group in POINT_GROUPS for _, group in own):
+                prototypes[row] = _prototype(number, own)
+            else:
+                numbers[row] = 0
+    return Symmetry(np.array(numbers, np.int64), prototypes)
+
+
+def _prototype(number: int, orbits: tuple[tuple[int, int], ...]) -> str:
+    symbol, point_group = _space_group_types()[number]
+    species: dict[int, list[int]] = {}
+    for kind, group in orbits:
+        species.setdefault(kind, []).append(group)
+    return prototype_label(symbol, point_group, tuple(sorted(map(tuple, species.values()))))
+
+
+def _ask_spglib(cell: Cells) -> tuple[int, str | None] | None:
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            dataset = spglib.get_symmetry_dataset(
+                (cell.lattices[0], cell.coords, cell.kinds), TOLERANCE_ANGSTROM
+            )
+        except spglib.SpglibError:
+            return None
+    if dataset is None:
+        return None
+    firsts = np.unique(dataset.crystallographic_orbits).tolist()
+    orbits = sorted(
+        (int(cell.kinds[site]), point_group_named(dataset.site_symmetry_symbols[site])) for site in firsts
+    )
+    return dataset.number, _prototype(dataset.number, tuple(orbits)) if dataset.number > 1 else None
+
+
+@lru_cache(maxsize=1 << 15)
+def _name(exact: bytes) -> int:
+    """Return the space group that these operations form, or 0."""
+    operations = np.frombuffer(exact, np.int8).reshape(-1, 4, 3).astype(np.intc)
+    if len(operations) < 2:
+        return len(operations)
+    rotations = operations[:, :3]
+    lattice = np.linalg.cholesky((rotations @ _GENERIC_METRIC @ rotations.mT).mean(axis=0))
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            group = spglib.get_spacegroup_type_from_symmetry(
+                np.ascontiguousarray(rotations.mT), operations[:, 3] / TWELFTHS, lattice, 1e-3
+            )
+        except spglib.SpglibError:
+            return 0
+    return group.number if group else 0
+
+
+@cache
+def _space_group_types() -> dict[int, tuple[str, int]]:
+    with warnings.catch_warnings(action="ignore"):
+        settings = [spglib.get_spacegroup_type(hall) for hall in range(530, 0, -1)]  # The standard one wins.
+    return {
+        group.number: (group.international_short, point_group_named(group.pointgroup_international))
+        for group in settings
+        if group
+    }
+
+
+def space_group_symbol(number: int) -> str:
+    return _space_group_types()[number][0]

@@ -1,0 +1,91 @@
+"""The detector protocol."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ooddetect.batch import StructureBatch
+from ooddetect.detectors.rules import Finding, Rule
+from ooddetect.features import Feature, Features
+
+State = dict[str, Any]
+INVARIANCES = ("order", "origin", "rotation", "basis", "supercell")
+
+
+@dataclass
+class Scores:
+    """What a detector says of a batch. Every array has one value a structure."""
+
+    shift: np.ndarray | None = None  # in training standard deviations
+    p: np.ndarray | None = None
+    findings: Sequence[Finding] = ()
+    columns: Mapping[str, np.ndarray] = field(default_factory=dict)  # NaN, None or masked where unknown
+    # Added to each reason. A NaN shift is `unknown`: for this reason or, with none, as a fault of the detector.
+    remarks: Sequence[str] | np.ndarray | None = None
+
+
+class Detector:
+    """Learns one aspect of a training set, and judges structures against it.
+
+    `fit` returns a state of arrays and JSON values, in dicts or named tuples. The profile stores it, and
+    hands it back as `self.state` (named tuples as dicts), with the training structures as `self.training`.
+    A structure's scores may depend on these two and on that structure, never on the rest of its batch.
+    """
+
+    name: ClassVar[str]
+    version: ClassVar[int] = 1  # Raise it when the state changes, and older profiles are refitted on opening.
+    by_default: ClassVar[bool] = True
+    needs_geometry: ClassVar[bool] = True  # If so, bare formulas are `unknown` without being asked about.
+    invariances: ClassVar[tuple[str, ...]] = INVARIANCES
+    rules: ClassVar[tuple[Rule, ...]] = ()  # With none, it gives no verdict, only its `columns`.
+    columns: ClassVar[Mapping[str, type]] = {}  # each further column, with str, float, int or bool
+    options: ClassVar[Mapping[str, Any]] = {}  # each setting, with its default
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}  # the options that a preset changes
+    shared_settings: ClassVar[str | None] = None  # a table of settings that it reads before its own
+
+    state: State
+    training: StructureBatch
+
+    def __init__(self, settings: Mapping[str, Any]) -> None:
+        self.settings = settings
+
+    @classmethod
+    def description(cls) -> str:
+        """The first line of the class's own docstring."""
+        return (cls.__dict__.get("__doc__") or "").strip().partition("\n")[0]
+
+    def features(self) -> Sequence[Feature[Any]]:
+        """The features that `fit` and `score` use. For a training set, the workers compute them beforehand."""
+        return ()
+
+    def inputs(self) -> Sequence[str]:
+        """The input columns that it can't do without. Structures that lack one are `unknown`."""
+        return ()
+
+    def fit(self, training: Features) -> State:
+        raise NotImplementedError
+
+    def score(self, features: Features) -> Scores:
+        raise NotImplementedError
+
+    def describe(self) -> dict[str, Any]:
+        """The training distribution and the boundaries as JSON values, for `info`."""
+        return self.state.get("summary", {})
+
+    def explain(self, features: Features) -> dict[str, Any]:
+        """Anything that `explain` should add for a single structure, as JSON values."""
+        return {}
+
+    def limit(self, rule: str, name: str = "threshold") -> float:
+        return self.settings["rules"][rule][name]
+
+    @property
+    def severities(self) -> dict[str, str]:
+        """Each rule's severity: as set, or `near` if the state lists it under "relaxed"."""
+        relaxed = self.state.get("relaxed", {})
+        return {
+            name: "near" if name in relaxed else rule["severity"]
+            for name, rule in self.settings["rules"].items()
+        }

@@ -1,0 +1,43 @@
+"""ooddetect's own plugin."""
+
+from typing import Any
+
+from ooddetect.detectors.base import Detector
+from ooddetect.detectors.composition import CompositionDetector
+from ooddetect.detectors.condition import ConditionDetector
+from ooddetect.detectors.environment import EnvironmentDetector
+from ooddetect.detectors.knn import KnnDetector
+from ooddetect.detectors.leaks import duplicate, matched, shared
+from ooddetect.detectors.provenance import ProvenanceDetector
+from ooddetect.detectors.scale import ScaleDetector
+from ooddetect.detectors.structure import StructureDetector
+from ooddetect.features import Feature
+from ooddetect.features.bonding import geometry
+from ooddetect.features.chemistry import magpie
+from ooddetect.hooks import hookimpl
+
+
+@hookimpl
+def ooddetect_detectors() -> list[type[Detector]]:
+    return [
+        CompositionDetector,
+        StructureDetector,
+        ScaleDetector,
+        ConditionDetector,
+        KnnDetector,
+        ProvenanceDetector,
+        EnvironmentDetector,
+        duplicate.DuplicateLeak,
+        shared.CompositionLeak,
+        shared.ChemicalSystemLeak,
+        shared.PrototypeLeak,
+        matched.OrderingLeak,
+        matched.ParentLeak,
+        matched.HydrogenLeak,
+        shared.GroupLeak,
+    ]
+
+
+@hookimpl
+def ooddetect_descriptors() -> list[Feature[Any]]:
+    return [magpie, geometry]

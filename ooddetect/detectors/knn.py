@@ -1,0 +1,92 @@
+"""New in descriptor space: the mean distance to the nearest training structures."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ooddetect.composition import formulas
+from ooddetect.crystal import geometry, magpie
+from ooddetect.crystal.nearest import PointIndex, index_points, nearest_points
+from ooddetect.detectors.base import Scores, State
+from ooddetect.detectors.distance import DistanceDetector, Scaler
+from ooddetect.errors import InputError, SettingsError
+from ooddetect.features import Feature, Features
+from ooddetect.plugins import Plugins
+
+SIGMA_FLOORS = {"magpie": magpie.SIGMA_FLOORS, "geometry": geometry.SIGMA_FLOOR}
+
+
+class KnnDetector(DistanceDetector):
+    """Distance to the nearest training structures, by composition and geometry."""
+
+    name = "knn"
+    options: ClassVar[dict[str, Any]] = {"k": 5, "descriptors": ["magpie", "geometry"]}
+    columns = {"knn_distance": float, "knn_nearest": str}
+
+    def features(self) -> Sequence[Feature[Any]]:
+        return self._descriptors
+
+    def fit(self, training: Features) -> State:
+        if self.settings["k"] < 1:
+            raise SettingsError(f"{self.name}.k is {self.settings['k']}. It must be at least 1.")
+        blocks = self._blocks(training)
+        # Other descriptors have no known scale, so their floor follows their own columns' usual σ.
+        floors = [
+            SIGMA_FLOORS.get(feature.name, max(0.05 * float(block.std(axis=0).mean()), 1e-9))
+            for feature, block in zip(self.features(), blocks, strict=True)
+        ]
+        scaler = Scaler.fit(blocks, floors)
+        index, k = index_points(scaler.apply(blocks)), max(1, min(self.settings["k"], len(training) - 1))
+
+        def held_out(rows: np.ndarray) -> np.ndarray:
+            return nearest_points(index, index.points[rows], k, np.column_stack([rows, rows + 1]))[1].mean(
+                axis=1
+            )
+
+        return {"scaler": scaler, "index": index, "k": k} | self.calibration(
+            training.in_parallel(held_out, len(training))
+        )
+
+    def score(self, features: Features) -> Scores:
+        nearest, distances = self.neighbors(features)
+        means, ids = distances.mean(axis=1), self.training.ids[nearest[:, 0]]
+        columns = {f"{self.name}_distance": means, f"{self.name}_nearest": ids}
+        subject = f"its mean distance to the {self.state['k']} nearest training structures"
+        return self.verdict(means, lambda row: f"{subject} ({ids[row]} first)", columns)
+
+    def explain(self, features: Features) -> dict[str, Any]:
+        (nearest,), (distances,) = self.neighbors(features)
+        entries = self.training[nearest]
+        rows = zip(entries.ids, formulas(entries), distances.tolist(), strict=True)
+        return {"neighbours": [{"id": name, "formula": formula, "distance": d} for name, formula, d in rows]}
+
+    def neighbors(self, features: Features) -> tuple[np.ndarray, np.ndarray]:
+        """Return each structure's nearest training rows, and the distances to them."""
+        blocks, scaler = self._blocks(features), Scaler(**self.state["scaler"])
+        if (width := sum(block.shape[1] for block in blocks)) != len(scaler.centers):
+            raise InputError(
+                f"its descriptor has {width} values, and the training set's have {len(scaler.centers)}"
+            )
+        return nearest_points(PointIndex(**self.state["index"]), scaler.apply(blocks), self.state["k"])
+
+    def _blocks(self, features: Features) -> list[np.ndarray]:
+        blocks = [np.asarray(features[feature]) for feature in self.features()]
+        for feature, block in zip(self.features(), blocks, strict=True):
+            if block.ndim != 2 or len(block) != len(features) or not np.isfinite(block).all():
+                raise InputError(
+                    f"the descriptor {feature.name} must give one vector of finite numbers a structure"
+                )
+        return blocks
+
+    @cached_property
+    def _descriptors(self) -> list[Feature[Any]]:
+        offered = Plugins().named("ooddetect_descriptors")
+        missing = [name for name in self.settings["descriptors"] if name not in offered]
+        if missing or not self.settings["descriptors"]:
+            raise SettingsError(
+                f"{self.name} needs the descriptors {missing}, which no plugin offers. "
+                f"Install theirs, or choose from: {', '.join(offered)}."
+            )
+        return [offered[name].item for name in self.settings["descriptors"]]

@@ -1,0 +1,1 @@
+"""The leakage flags. Each is a detector with columns and no verdict."""

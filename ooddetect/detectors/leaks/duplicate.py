@@ -1,0 +1,127 @@
+"""The same crystal, in the training set or in further known sets."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ooddetect.crystal.geometry import SIGMA_FLOOR
+from ooddetect.detectors.base import Scores, State
+from ooddetect.detectors.distance import Scaler
+from ooddetect.detectors.leaks.matched import MatchingDetector
+from ooddetect.elements import SYMBOLS
+from ooddetect.features import Feature, Features
+from ooddetect.features.bonding import geometry
+from ooddetect.features.chemistry import composition
+from ooddetect.keys import formula_keys
+from ooddetect.leakage.forms import forms
+from ooddetect.leakage.search import Pairs, closest, closest_alignment, duplicates
+
+SOURCE_COLUMN = "leak_source"
+SHOWN_MATCHES = 10
+
+
+class DuplicateLeak(MatchingDetector):
+    """A training structure is the same crystal."""
+
+    name = "leak_duplicate"
+    columns = {
+        name: bool,
+        "leak_match": str,
+        "leak_distance": float,
+        "leak_volume_ratio": float,
+        SOURCE_COLUMN: str,
+        "leak_closest": str,
+    }
+
+    def features(self) -> Sequence[Feature[Any]]:
+        return (forms, composition, geometry)
+
+    def fit(self, training: Features) -> State:
+        keys = formula_keys(training[composition])
+        order, scaler = np.argsort(keys, kind="stable"), Scaler.fit([training[geometry]], [SIGMA_FLOOR])
+        points = scaler.apply([training[geometry][order]])
+        return super().fit(training) | {
+            "formulas": {"keys": keys[order], "rows": order, "points": points},
+            "scaler": scaler,
+        }
+
+    def score(self, features: Features) -> Scores:
+        best, count = closest(self._matches(features)), len(features)
+        found = np.bincount(best.first, minlength=count) > 0
+        names, sources = np.full((2, count), None)
+        distances, ratios = np.full((2, count), np.nan)
+        names[best.first], distances[best.first] = self.training.ids[best.second], best.distances
+        ratios[best.first] = best.volume_ratios
+        labels = self.training.columns.get(SOURCE_COLUMN)
+        sources[best.first] = "training" if labels is None else labels[best.second]
+        values = (
+            found,
+            names,
+            distances,
+            ratios,
+            sources,
+            np.where(found, None, self._closest_polymorphs(features)),
+        )
+        return Scores(columns=dict(zip(self.columns, values, strict=True)))
+
+    def explain(self, features: Features) -> dict[str, Any]:
+        pairs = self._matches(features)
+        if not len(pairs.first):
+            return {}
+        listing = self.listing(features, features[forms])
+        laid, query_is_source = closest_alignment(listing, self.known, pairs, self.tolerances)
+        ours, theirs = (
+            listing.catalog.cells.take(pairs.first_forms[:1]),
+            self.known.catalog.cells.take(pairs.second_forms[:1]),
+        )
+        each = np.arange(len(laid.partners))
+        own_sites, their_sites = (laid.partners, each) if query_is_source else (each, laid.partners)
+        basis = laid.basis if query_is_source else np.linalg.inv(laid.basis)
+        # The matched cell's vectors, in terms of each structure's own.
+        cells = [basis @ ours.lattices[0], theirs.lattices[0]]
+        own_cell, their_cell = (
+            np.round(cell @ np.linalg.inv(given), 4) + 0.0
+            for cell, given in zip(
+                cells, (features.batch.lattices[0], self.training.lattices[pairs.second[0]]), strict=True
+            )
+        )
+        sites = [
+            {
+                "site": int(ours.sources[own]),
+                "element": SYMBOLS[ours.numbers[own]],
+                "training site": int(theirs.sources[their]),
+                "displacement (Å)": float(miss * theirs.spacings[0]),
+            }
+            for own, their, miss in sorted(zip(own_sites, their_sites, laid.displacements, strict=True))
+        ]
+        shown = zip(
+            self.training.ids[pairs.second],
+            pairs.distances.tolist(),
+            pairs.volume_ratios.tolist(),
+            strict=True,
+        )
+        return {
+            "matches": [{"id": name, "distance": d, "volume ratio": ratio} for name, d, ratio in shown][
+                :SHOWN_MATCHES
+            ],
+            "common cell, in its own vectors": own_cell.tolist(),
+            "common cell, in the match's vectors": their_cell.tolist(),
+            "site mapping": sites,
+        }
+
+    def _matches(self, features: Features) -> Pairs:
+        return duplicates(self.listing(features, features[forms]), self.known, self.tolerances)
+
+    def _closest_polymorphs(self, features: Features) -> np.ndarray:
+        """The entry of the same formula with the most similar geometry: an unrelaxed cell may relax into it."""
+        known, keys = self.state["formulas"], formula_keys(features[composition])
+        starts, stops = (
+            np.searchsorted(known["keys"], keys),
+            np.searchsorted(known["keys"], keys, side="right"),
+        )
+        points, names = Scaler(**self.state["scaler"]).apply([features[geometry]]), np.full(len(keys), None)
+        for row in np.flatnonzero(stops > starts).tolist():
+            squares = np.square(known["points"][starts[row] : stops[row]] - points[row]).sum(axis=1)
+            names[row] = self.training.ids[known["rows"][starts[row] + squares.round(5).argmin()]]
+        return names

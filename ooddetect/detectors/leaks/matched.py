@@ -1,0 +1,114 @@
+"""What the flags that match structures share, and the near-duplicates: orderings, parents, missing hydrogen."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ooddetect import records
+from ooddetect.crystal.average import MAX_RMS
+from ooddetect.crystal.matching import Tolerances
+from ooddetect.detectors.base import Detector, Scores, State
+from ooddetect.features import Feature, Features
+from ooddetect.features.chemistry import missing_hydrogen
+from ooddetect.leakage import forms as form_features
+from ooddetect.leakage.catalog import Catalog, catalog_of
+from ooddetect.leakage.disorder import Listing
+from ooddetect.leakage.forms import Forms, forms, heavy_forms, holds_hydrogen, without_hydrogen
+from ooddetect.leakage.presets import tolerances_from
+from ooddetect.leakage.search import Pairs, closest, duplicates, orderings
+
+SNAPSHOT_SITE_TOLERANCE = 0.45  # The farthest of a hundred vibrating atoms is at about 2.5 times their RMS.
+LEAST_SNAPSHOT_RMS = 1e-4
+
+
+class MatchingDetector(Detector):
+    """Holds a catalog of the training set, and compares by the tolerances in its settings."""
+
+    options: ClassVar[dict[str, Any]] = Tolerances()._asdict()
+    shared_settings = "matching"
+
+    def features(self) -> Sequence[Feature[Any]]:
+        return (forms,)
+
+    def fit(self, training: Features) -> State:
+        return {"catalog": catalog_of(training[forms], self.tolerances)}
+
+    @cached_property
+    def tolerances(self) -> Tolerances:
+        return tolerances_from(changes={name: self.settings[name] for name in Tolerances._fields})
+
+    @cached_property
+    def known(self) -> Listing:
+        return Listing(records.from_dicts(Catalog, self.state["catalog"]), self.training, self.tolerances)
+
+    def listing(self, features: Features, of: Forms) -> Listing:
+        return Listing(catalog_of(of, self.tolerances), features.batch, self.tolerances)
+
+    def flag(self, pairs: Pairs, count: int) -> dict[str, np.ndarray]:
+        """Return the flag's column, and one that names each structure's closest training entry."""
+        best, names = closest(pairs), np.full(count, None)
+        names[best.first] = self.training.ids[best.second]
+        return {self.name: np.bincount(best.first, minlength=count) > 0, f"{self.name}_id": names}
+
+
+class OrderingLeak(MatchingDetector):
+    """It is one ordering of a disordered training structure, or the reverse."""
+
+    name = "leak_ordering"
+    columns = {name: bool, f"{name}_id": str}
+
+    def score(self, features: Features) -> Scores:
+        pairs = orderings(self.listing(features, features[forms]), self.known, self.tolerances)
+        return Scores(columns=self.flag(pairs, len(features)))
+
+
+class ParentLeak(MatchingDetector):
+    """It is a thermal snapshot or a defect supercell of a training structure."""
+
+    name = "leak_parent"
+    columns = {name: bool, f"{name}_id": str}
+
+    def features(self) -> Sequence[Feature[Any]]:
+        return (forms, form_features.parent_forms, form_features.asymmetric_forms)
+
+    def score(self, features: Features) -> Scores:
+        averaged = duplicates(
+            self.listing(features, features[form_features.parent_forms]), self.known, self.tolerances
+        )
+        loose = self.tolerances._replace(site=SNAPSHOT_SITE_TOLERANCE)
+        shaken = duplicates(
+            self.listing(features, features[form_features.asymmetric_forms]), self.known, loose
+        )
+        shaken = closest(shaken)
+        shaken = shaken.take(
+            np.flatnonzero((shaken.distances > LEAST_SNAPSHOT_RMS) & (shaken.distances <= MAX_RMS))
+        )
+        pairs = records.concatenate([averaged, shaken])
+        return Scores(columns=self.flag(pairs.take(np.argsort(pairs.first, kind="stable")), len(features)))
+
+
+class HydrogenLeak(MatchingDetector):
+    """It matches a training structure but for hydrogen that one of the two states and doesn't locate."""
+
+    name = "leak_without_hydrogen"
+    columns = {name: bool, f"{name}_id": str, "missing_hydrogen": bool}
+
+    def features(self) -> Sequence[Feature[Any]]:
+        return (heavy_forms, missing_hydrogen)
+
+    def fit(self, training: Features) -> State:
+        return {
+            "catalog": catalog_of(training[heavy_forms], self.tolerances),
+            "missing": training[missing_hydrogen],
+        }
+
+    def score(self, features: Features) -> Scores:
+        ours, theirs = features[missing_hydrogen], self.state["missing"]
+        wanted = ours | (holds_hydrogen(features.batch) & theirs.any())
+        pairs = duplicates(
+            self.listing(features, without_hydrogen(features.batch, wanted)), self.known, self.tolerances
+        )
+        pairs = pairs.take(np.flatnonzero(ours[pairs.first] | theirs[pairs.second]))
+        return Scores(columns=self.flag(pairs, len(features)) | {"missing_hydrogen": ours})

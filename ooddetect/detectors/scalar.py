@@ -1,0 +1,96 @@
+"""Detectors of a single quantity: any measured number, or a distance to the training set."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ooddetect.batch import StructureBatch
+from ooddetect.detectors.base import Detector, Scores, State
+from ooddetect.detectors.rules import Finding, Rule
+from ooddetect.detectors.statistics import (
+    MIN_TRAINING_FOR_P,
+    Moments,
+    score_at_tail,
+    summary,
+    tail_probability,
+)
+from ooddetect.errors import PluginError
+from ooddetect.features import Feature, Features
+
+
+class TailDetector(Detector):
+    """Judges by how rarely a held-out training entry lies as far out. `state["held_out"]` holds how far."""
+
+    rules = (
+        Rule("far", "out", "almost no training entry lies so far out", {"threshold": 0.01, "factor": 1.5}),
+        Rule("sparse", "near", "few training entries lie so far out", {"threshold": 0.05, "factor": 1.0}),
+    )
+
+    @property
+    def judges_by_p(self) -> bool:
+        return len(self.state["held_out"]) >= MIN_TRAINING_FOR_P
+
+    def boundary(self, rule: str, extreme: float) -> float:
+        """Where a rule fires: at its p-value or, for a small training set, its factor times the extreme."""
+        if self.judges_by_p:
+            return score_at_tail(self.state["held_out"], self.limit(rule))
+        return self.limit(rule, "factor") * extreme
+
+    def tail_findings(
+        self, values: np.ndarray, extreme: float, reason: Callable[[int], str]
+    ) -> list[Finding]:
+        return [
+            Finding.above(rule.name, values, self.boundary(rule.name, extreme), reason) for rule in self.rules
+        ]
+
+
+class ScalarDetector(TailDetector):
+    """A two-sided detector of one number a structure. Give it a `name`, and write `measure`."""
+
+    sigma_floor: ClassVar[float] = 0.01  # as a share of the mean, so that constant training data still scores
+
+    def measure(self, batch: StructureBatch) -> np.ndarray:
+        """Return one number for each structure, NaN where it has none."""
+        raise NotImplementedError
+
+    def features(self) -> Sequence[Feature[Any]]:
+        return (Feature(f"{self.name}.measure", self._measured, self.version),)
+
+    def fit(self, training: Features) -> State:
+        values = training[self.features()[0]]
+        values = values[~np.isnan(values)]
+        if not len(values):
+            raise PluginError(
+                f"{self.name} measured no finite number on the training set. Check its `measure`."
+            )
+        moments = Moments.of(values)
+        floor = max(self.sigma_floor * abs(float(moments.mean)), 1e-6)
+        held_out = np.sort(np.abs(moments.shift(values, floor, held_out=True)))
+        return {"moments": moments, "floor": floor, "held_out": held_out, "summary": summary(values)}
+
+    def score(self, features: Features) -> Scores:
+        values, state = features[self.features()[0]], self.state
+        shift = np.abs(Moments(**state["moments"]).shift(values, state["floor"]))
+        low, high = state["summary"]["min"], state["summary"]["max"]
+        reach = shift if self.judges_by_p else np.abs(values - (low + high) / 2)
+        reason = partial(self._reason, values, shift)
+        return Scores(
+            shift,
+            tail_probability(state["held_out"], shift),
+            self.tail_findings(reach, max((high - low) / 2, state["floor"]), reason),
+        )
+
+    def _reason(self, values: np.ndarray, shift: np.ndarray, row: int) -> str:
+        spread = self.state["summary"]
+        return (
+            f"{self.name} is {values[row]:.4g}, {shift[row]:.1f} σ from the training mean "
+            f"(range {spread['min']:.4g} to {spread['max']:.4g})"
+        )
+
+    def _measured(self, features: Features) -> np.ndarray:
+        values = np.asarray(self.measure(features.batch), dtype=np.float64)
+        if values.shape != (len(features),):
+            raise PluginError(f"its `measure` gave shape {values.shape} for {len(features)} structures")
+        return np.where(np.isfinite(values), values, np.nan)

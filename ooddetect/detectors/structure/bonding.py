@@ -1,0 +1,88 @@
+"""The rules on bond graphs and coordination."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from ooddetect import ragged, records
+from ooddetect.batch import StructureBatch
+from ooddetect.crystal.edit_distance import GraphIndex, edit_plan, index_graphs, nearest_graphs, site_costs
+from ooddetect.crystal.shells import SHELL_COUNTS
+from ooddetect.detectors.base import State
+from ooddetect.detectors.rules import Finding
+from ooddetect.detectors.statistics import nearest_values
+from ooddetect.elements import SYMBOLS
+from ooddetect.features import Features
+from ooddetect.features.bonding import coordination, graphs
+
+ELEMENT_STRIDE = 4096  # An element and its coordination sort as one number.
+SHOWN_EDITS = 12
+
+
+def learn_graphs(training: Features) -> tuple[State, np.ndarray, np.ndarray]:
+    """Return the distinct graphs, which of them each entry has, and each entry's distance from the others."""
+    own = training[graphs]
+    rows, bounds, seen = np.column_stack([own.counts, own.weights]), own.offsets.tolist(), dict[bytes, int]()
+    graph_of = np.array([seen.setdefault(rows[a:b].tobytes(), len(seen)) for a, b in pairwise(bounds)])
+    _, entries, counts = np.unique(graph_of, return_index=True, return_counts=True)
+    index, lone = index_graphs(own.take(entries)), np.flatnonzero(counts == 1)
+    distances = np.zeros(len(entries))
+    distances[lone] = training.in_parallel(
+        lambda part: nearest_graphs(index, index.graphs.take(lone[part]), lone[part])[1], len(lone)
+    )
+    return {"index": index, "entries": entries}, graph_of, np.nan_to_num(distances[graph_of])
+
+
+def nearest(known: State, features: Features) -> tuple[np.ndarray, np.ndarray]:
+    return nearest_graphs(records.from_dicts(GraphIndex, known["index"]), features[graphs])
+
+
+def learn_coordination(training: Features) -> State:
+    _, numbers, means = training[coordination]
+    return {"by element": np.sort(numbers * ELEMENT_STRIDE + means), "all": np.sort(means)}
+
+
+def coordination_finding(known: State, features: Features, limit: float, held_out: bool) -> Finding:
+    offsets, numbers, means = features[coordination]
+    usual = (
+        nearest_values(known["by element"], numbers * ELEMENT_STRIDE + means, held_out)
+        - numbers * ELEMENT_STRIDE
+    )
+    seen = np.abs(usual - means) < ELEMENT_STRIDE / 2
+    usual = np.nan_to_num(np.where(seen, usual, nearest_values(known["all"], means, held_out)), neginf=0)
+    change = np.abs(means - usual) / np.maximum(usual, 1)
+    worst = ragged.argmin_rows(-change, offsets)
+
+    def reason(row: int) -> str:
+        at = worst[row]
+        return (
+            f"{SYMBOLS[numbers[at]]} has {means[at]:.3g} bonds on average, {change[at]:.0%} from the nearest "
+            f"value that {'it' if seen[at] else 'any element'} has in training ({usual[at]:.3g})"
+        )
+
+    return Finding.above("coordination", change[worst], limit, reason)
+
+
+def explain(known: State, features: Features, training: StructureBatch) -> State:
+    """Each element's coordination, and the edits that turn the structure's graph into the nearest one."""
+    index, own = records.from_dicts(GraphIndex, known["index"]), features[graphs]
+    (graph,), _ = nearest_graphs(index, own)
+    theirs = index.graphs.take(np.array([graph]))
+    shares = edit_plan(own, 0, theirs, 0)[1]
+    costs = shares * site_costs(own.counts, theirs.counts)
+    edits = []
+    for flat in np.argsort(-costs, axis=None, kind="stable")[: min(np.count_nonzero(costs), SHOWN_EDITS)]:
+        i, j = np.unravel_index(flat, costs.shape)
+        changes = zip(SHELL_COUNTS, own.counts[i].tolist(), theirs.counts[j].tolist(), strict=True)
+        edits.append(
+            {
+                "share of sites": float(shares[i, j]),
+                "adds to distance": float(costs[i, j]),
+                "edit": ", ".join(f"{name} {a} → {b}" for name, a, b in changes if a != b),
+            }
+        )
+    _, numbers, means = features[coordination]
+    return {
+        "coordination": {SYMBOLS[number]: mean for number, mean in zip(numbers, means.tolist(), strict=True)},
+        f"edits to the bond graph of {training.ids[known['entries'][graph]]}": edits,
+    }

@@ -1,0 +1,61 @@
+"""Features of the sites' surroundings: bonds, the bond graph and the geometry descriptor."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ooddetect import ragged
+from ooddetect.crystal.bonds import Bonds, Surroundings, bonds_of, surroundings_of
+from ooddetect.crystal.geometry import cell_descriptors, site_descriptors
+from ooddetect.crystal.shells import Graphs, graphs_of, shell_counts
+from ooddetect.elements import TABLE_SIZE
+from ooddetect.features.base import Features, feature
+from ooddetect.features.cells import primitive
+
+
+class Coordination(NamedTuple):
+    """The mean number of bonds of each element that leads a site."""
+
+    offsets: np.ndarray
+    numbers: np.ndarray
+    means: np.ndarray
+
+
+@feature(primitive)
+def surroundings(features: Features) -> Surroundings:
+    return surroundings_of(features[primitive])
+
+
+@feature(surroundings)
+def bonds(features: Features) -> Bonds:
+    return bonds_of(features[surroundings])
+
+
+@feature(bonds)
+def shells(features: Features) -> np.ndarray:
+    return shell_counts(features[primitive], features[bonds])
+
+
+@feature(shells)
+def graphs(features: Features) -> Graphs:
+    return graphs_of(features[primitive], features[shells])
+
+
+@feature(bonds)
+def coordination(features: Features) -> Coordination:
+    cells = features[primitive]
+    keys, slots = np.unique(ragged.owners(cells.offsets) * TABLE_SIZE + cells.numbers, return_inverse=True)
+    owner, numbers = np.divmod(keys, TABLE_SIZE)
+    means = np.bincount(slots, features[bonds].coordination) / np.bincount(slots)
+    return Coordination(ragged.offsets_from_counts(np.bincount(owner)), numbers, means)
+
+
+@feature(shells)
+def site_geometry(features: Features) -> np.ndarray:
+    """One row for each site of the primitive cell."""
+    return site_descriptors(features[surroundings], features[bonds], features[shells])
+
+
+@feature(site_geometry)
+def geometry(features: Features) -> np.ndarray:
+    return cell_descriptors(features[primitive].offsets, features[site_geometry])

@@ -1,0 +1,99 @@
+"""Features of the cell as a whole: its primitive form, soundness, symmetry, order and parents."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ooddetect.crystal import validity as limits
+from ooddetect.crystal.cells import Cells, cells_of
+from ooddetect.crystal.order import bragg_intensities
+from ooddetect.crystal.parents import Parents, parents_of
+from ooddetect.crystal.primitive import Folds, fold
+from ooddetect.crystal.symmetry import Symmetry, symmetry_of
+from ooddetect.crystal.vacuum import Vacuum, vacuum_of
+from ooddetect.elements import SYMBOLS
+from ooddetect.features.base import Features, feature
+
+
+class Validity(NamedTuple):
+    valid: np.ndarray
+    problems: np.ndarray  # str objects, or None
+
+
+@feature()
+def folds(features: Features) -> Folds:
+    return fold(cells_of(features.batch))
+
+
+@feature(folds)
+def primitive(features: Features) -> Cells:
+    """The exact primitive cell, Niggli-reduced: the same for a crystal and all of its supercells."""
+    return features[folds].cells.take(features[folds].offsets[:-1])
+
+
+@feature(primitive)
+def validity(features: Features) -> Validity:
+    batch = features.batch
+    atoms = np.add.reduceat(batch.occupancies, batch.occupant_offsets[batch.offsets[:-1]])
+    room = batch.volumes / atoms
+    dense = room < limits.MIN_VOLUME_PER_ATOM_ANGSTROM3
+    clashes = limits.find_clashes(features[primitive], ~dense)
+    problems = np.full(len(batch), None)
+    for row in np.flatnonzero(dense):
+        problems[row] = (
+            f"it has {room[row]:.2g} Å³ an atom (minimum {limits.MIN_VOLUME_PER_ATOM_ANGSTROM3:g} Å³)"
+        )
+    for row in np.flatnonzero(clashes.distances >= 0):
+        pair = " and ".join(
+            sorted(SYMBOLS[z] for z in batch.numbers[batch.offsets[row] + clashes.sources[row]])
+        )
+        problems[row] = (
+            f"{pair} are {clashes.distances[row]:.2f} Å apart (minimum {clashes.limits[row]:.2f} Å)"
+        )
+    return Validity(~dense & np.isnan(clashes.distances), problems)
+
+
+@feature(folds, validity)
+def symmetry(features: Features) -> Symmetry:
+    return symmetry_of(features[folds], features[validity].valid)
+
+
+@feature(primitive)
+def parents(features: Features) -> Parents:
+    return parents_of(features[primitive])
+
+
+@feature(symmetry, parents)
+def lasting_symmetry(features: Features) -> Symmetry:
+    """The cell's symmetry or, in P1, which a warm crystal shares with a melt, that of its parent."""
+    own, found = features[symmetry], features[parents]
+    rows = np.flatnonzero((own.space_groups == 1) & (np.diff(found.offsets) > 0))
+    if not len(rows):
+        return own
+    groups, prototypes = own.space_groups.copy(), own.prototypes.copy()
+    groups[rows], prototypes[rows] = symmetry_of(
+        fold(found.cells.take(found.offsets[rows])), features[validity].valid[rows]
+    )
+    return Symmetry(groups, prototypes)
+
+
+@feature(primitive)
+def vacuum(features: Features) -> Vacuum:
+    return vacuum_of(features[primitive])
+
+
+@feature(primitive, symmetry, parents, vacuum)
+def bragg_intensity(features: Features) -> np.ndarray:
+    """NaN where symmetry or a parent already shows long-range order, and where it can't be told."""
+    open_question = (features[symmetry].space_groups <= 1) & (np.diff(features[parents].offsets) == 0)
+    rows = np.flatnonzero(open_question & (features[vacuum].dimensions > 0))
+    intensities = np.full(len(features), np.nan)
+    if len(rows):
+        intensities[rows] = bragg_intensities(features[primitive].take(rows))
+    return intensities
+
+
+@feature(parents)
+def defect_density(features: Features) -> np.ndarray:
+    """Vacancies, interstitials and substitutions per site of the parent; 0 where none is found."""
+    return features[parents].defect_densities

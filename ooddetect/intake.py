@@ -1,0 +1,58 @@
+"""Taking in a set of structures for a job whose answer would be wrong without all of them."""
+
+import logging
+from collections.abc import Callable
+
+import numpy as np
+
+from ooddetect.batch import StructureBatch
+from ooddetect.errors import InputError
+
+Progress = Callable[[int], None]  # told how many more structures are done
+NAMED_ERRORS = 5
+
+log = logging.getLogger(__name__)
+
+
+def usable(batch: StructureBatch, skip_errors: bool) -> StructureBatch:
+    """Return the rows without errors. Any other stops the job, unless `skip_errors` is set."""
+    bad = np.flatnonzero(~batch.ok)
+    if not len(batch):
+        raise InputError("The input holds no structures. Give at least one.")
+    if not len(bad):
+        return batch
+    lines = [f"  {batch.ids[row]}: {batch.errors[row]}" for row in bad[:NAMED_ERRORS]]
+    listing = "\n".join(lines + [f"  and {len(bad) - len(lines):,} more"] * (len(bad) > len(lines)))
+    if len(bad) == len(batch):
+        raise InputError(f"None of the {len(batch):,} entries can be used:\n{listing}")
+    if not skip_errors:
+        raise InputError(
+            f"{len(bad):,} of {len(batch):,} entries can't be used:\n{listing}\n"
+            "Fix them, or leave them out with --skip-errors (in Python, skip_errors=True)."
+        )
+    log.warning("Left out %s of %s entries:\n%s", f"{len(bad):,}", f"{len(batch):,}", listing)
+    return batch[batch.ok]
+
+
+def needing_geometry(batch: StructureBatch) -> StructureBatch:
+    """Mark bare formulas as errors."""
+    rows = np.flatnonzero(batch.ok & ~batch.has_geometry).tolist()
+    return batch.with_errors(dict.fromkeys(rows, "it is only a formula. Give its structure."))
+
+
+def id_order(batch: StructureBatch) -> np.ndarray:
+    """Return the rows by id, and by content among equal ids, so that nothing depends on the input's order."""
+    ids = batch.ids.tolist()
+    if len(set(ids)) == len(ids):
+        return np.array(sorted(range(len(ids)), key=ids.__getitem__), np.int64)
+
+    def key(row: int) -> tuple[str, bytes, bytes, bytes]:
+        sites = slice(batch.offsets[row], batch.offsets[row + 1])
+        return (
+            ids[row],
+            batch.numbers[sites].tobytes(),
+            batch.lattices[row].tobytes(),
+            batch.frac_coords[sites].tobytes(),
+        )
+
+    return np.array(sorted(range(len(ids)), key=key), np.int64)

@@ -1,0 +1,36 @@
+"""64-bit keys that stand for formulas, element sets and labels. They are stored, so they never change."""
+
+import hashlib
+from collections.abc import Iterable
+
+import numpy as np
+
+from ooddetect.composition import Composition
+from ooddetect.elements import TABLE_SIZE
+
+
+def hashed(values: np.ndarray) -> np.ndarray:
+    """Scramble integers into 64 bits (the SplitMix64 finalizer), so that their sums can stand for sets."""
+    bits = values.astype(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        bits = (bits ^ (bits >> np.uint64(shift))) * np.uint64(factor)
+    return bits ^ (bits >> np.uint64(31))
+
+
+def formula_keys(composition: Composition) -> np.ndarray:
+    """Return numbers that are equal where the reduced formulas are."""
+    millionths = np.floor(composition.fractions * 1e6 + 0.4321).astype(np.int64)  # No simple fraction ties.
+    return np.add.reduceat(hashed(millionths * TABLE_SIZE + composition.numbers), composition.offsets[:-1])
+
+
+def system_keys(composition: Composition) -> np.ndarray:
+    """Return numbers that are equal where the sets of elements are."""
+    return np.add.reduceat(hashed(composition.numbers), composition.offsets[:-1])
+
+
+def text_keys(labels: Iterable[str | None]) -> np.ndarray:
+    """Return a key for each label, and 0 where there is none."""
+    digests = [
+        hashlib.blake2b(text.encode(), digest_size=8).digest() if text else bytes(8) for text in labels
+    ]
+    return np.frombuffer(b"".join(digests), "<u8")

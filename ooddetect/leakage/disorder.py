@@ -1,0 +1,109 @@
+"""Comparing cells in which sites are partly or jointly occupied."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from ooddetect import ragged
+from ooddetect.batch import StructureBatch
+from ooddetect.crystal.cells import Cells
+from ooddetect.crystal.matching import Alignment, Tolerances, alignment
+from ooddetect.elements import TABLE_SIZE
+from ooddetect.leakage.catalog import Catalog
+
+ROUNDING = 1e-6
+# A supercell's vectors may each be off by this many of the small cell's (V/N)^⅓, if that is the tighter limit.
+MAX_SUPERCELL_SLACK = 1.0
+
+
+class MixedCell(NamedTuple):
+    cell: Cells  # one cell, whose kinds index `mixes`
+    mixes: np.ndarray  # (kinds, elements): the occupancy of each element
+    sites: np.ndarray  # (kinds,); how many of each
+
+    @property
+    def amounts(self) -> np.ndarray:
+        return self.sites @ self.mixes
+
+
+class Listing:
+    """A catalog with the structures that it lists, which hold the occupancies."""
+
+    def __init__(self, catalog: Catalog, batch: StructureBatch, tolerances: Tolerances) -> None:
+        self.catalog, self.batch, self._tolerance = catalog, batch, tolerances.occupancy
+
+    def mixed_cell(self, form: int) -> MixedCell:
+        cell, batch = self.catalog.cells.take(np.array([form])), self.batch
+        _, firsts, kinds, sites = np.unique(
+            cell.kinds, return_index=True, return_inverse=True, return_counts=True
+        )
+        chosen = batch.offsets[self.catalog.owners[form]] + cell.sources[firsts]
+        occupants, offsets = ragged.select_rows(batch.occupant_offsets, chosen)
+        mixes = np.zeros((len(firsts), TABLE_SIZE))
+        np.add.at(
+            mixes, (ragged.owners(offsets), batch.occupant_numbers[occupants]), batch.occupancies[occupants]
+        )
+        return MixedCell(cell._replace(kinds=kinds.astype(np.int32)), mixes, sites)
+
+    @cached_property
+    def element_sets(self) -> tuple[np.ndarray, np.ndarray]:
+        """Bit masks for each form: the elements that it holds at all, and those that a match must hold too."""
+        batch, cells = self.batch, self.catalog.cells
+        sites = np.repeat(batch.offsets[self.catalog.owners], cells.site_counts) + cells.sources
+        occupants, offsets = ragged.select_rows(batch.occupant_offsets, sites)
+        bits = np.uint64(1) << (batch.occupant_numbers[occupants] % 64).astype(np.uint64)
+        essential = bits * (batch.occupancies[occupants] > self._tolerance + ROUNDING)
+        starts = offsets[cells.offsets[:-1]]
+        return np.bitwise_or.reduceat(bits, starts), np.bitwise_or.reduceat(essential, starts)
+
+
+def disordered_candidates(
+    first: Listing, second: Listing, forms: np.ndarray
+) -> Iterator[tuple[int, np.ndarray]]:
+    """Yield each of these forms of `first` with those of `second` whose elements fit, one or both disordered."""
+    ordered, everything = len(first.catalog.keys), np.arange(len(second.catalog.owners))
+    disordered = second.catalog.disordered
+    for form in (forms if len(disordered) else forms[forms >= ordered]).tolist():
+        (held, needed), (their_held, their_needed) = first.element_sets, second.element_sets
+        others = disordered if form < ordered else everything
+        fits = (needed[form] & ~their_held[others]) | (their_needed[others] & ~held[form]) == 0
+        others = others[fits & (second.catalog.slabs[others] == first.catalog.slabs[form])]
+        if len(others):
+            yield form, others
+
+
+def same_within_occupancy(source: MixedCell, target: MixedCell, tolerances: Tolerances) -> Alignment | None:
+    """Return how the target lies on the source, if paired sites' occupancies all agree within the tolerance."""
+    alike = np.abs(target.mixes[:, None] - source.mixes).max(axis=2) <= tolerances.occupancy + ROUNDING
+    if (alike @ source.sites < target.sites).any() or (target.sites @ alike < source.sites).any():
+        return None
+    return alignment(source.cell, target.cell, tolerances, alike)
+
+
+def ordering_of(disordered: MixedCell, ordered: MixedCell, tolerances: Tolerances) -> Alignment | None:
+    """Return how the ordered cell lies on a supercell of the other, if it is one way to fill its sites.
+
+    Over all sites of one mix, each element must come within the tolerance of its occupancy.
+    """
+    elements, tolerance = ordered.mixes.argmax(axis=1), tolerances.occupancy + ROUNDING
+    alike = np.ascontiguousarray(disordered.mixes[:, elements].T > 0)
+    if not alike.any(axis=1).all():
+        return None
+    is_full = disordered.mixes.max(axis=1) >= 1 - 1e-3
+    leeway = np.where(is_full, ROUNDING, tolerance)[:, None] * (disordered.mixes > 0)
+    copies = np.arange(1, 2 * ordered.sites.sum() + 1)
+    misfit = np.abs(ordered.amounts / copies[:, None] - disordered.amounts)
+    possible = (misfit <= disordered.sites @ leeway).all(axis=1) & (
+        copies * disordered.sites.sum() >= ordered.sites.sum()
+    )
+    longest = np.linalg.norm(ordered.cell.lattices[0], axis=1).max() / ordered.cell.spacings[0]
+    bounded = tolerances._replace(length=min(tolerances.length, MAX_SUPERCELL_SLACK / longest))
+    for count in sorted(copies[possible].tolist(), key=lambda count: misfit[count - 1].sum()):
+        if found := alignment(disordered.cell, ordered.cell, bounded, alike, count):
+            filled = np.zeros_like(disordered.mixes)
+            np.add.at(filled, (disordered.cell.kinds[found.partners], elements[ordered.cell.kinds]), 1)
+            if (np.abs(filled / (count * disordered.sites[:, None]) - disordered.mixes) <= tolerance).all():
+                return found
+    return None

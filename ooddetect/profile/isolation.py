@@ -1,0 +1,31 @@
+"""Keeping one structure's failure from costing the others their results."""
+
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
+import numpy as np
+
+from ooddetect.errors import OODDetectError
+from ooddetect.features import Features
+
+T = TypeVar("T")
+
+
+def isolated(
+    work: Callable[[Features], T], features: Features, rows: np.ndarray
+) -> Iterator[tuple[np.ndarray, T | str]]:
+    """Yield parts of `rows` in order, with `work`'s result for them or, for a single row, why it failed."""
+    try:
+        result = work(features)
+    except Exception as error:
+        if len(rows) == 1:
+            yield (
+                rows,
+                str(error) if isinstance(error, OODDetectError) else f"{type(error).__name__}: {error}",
+            )
+            return
+    else:
+        yield rows, result
+        return
+    for half in (slice(len(rows) // 2), slice(len(rows) // 2, None)):
+        yield from isolated(work, Features(features.batch[half]), rows[half])

@@ -1,0 +1,26 @@
+"""Compiling the kernels before a worker's clock starts, so that a first run isn't taken for a hang."""
+
+import numpy as np
+
+from ooddetect.batch import StructureBatch
+from ooddetect.crystal import cache
+from ooddetect.crystal.edit_distance import index_graphs, nearest_graphs
+from ooddetect.crystal.matching import Tolerances, match_ranges
+from ooddetect.crystal.nearest import index_points, nearest_points
+from ooddetect.crystal.order import MIN_SITES
+from ooddetect.features import Features, bonding, cells, chemistry
+
+
+def warm_up() -> None:
+    """Call every kernel once, unless an earlier process left them all compiled."""
+    if cache.is_complete():
+        return
+    coords = np.random.default_rng(0).random((MIN_SITES, 3))
+    features = Features(StructureBatch.from_arrays([""], 8 * np.eye(3), [MIN_SITES], [1] * MIN_SITES, coords))
+    for feature in (cells.bragg_intensity, chemistry.magpie):
+        features[feature]
+    graphs, points, cell = features[bonding.graphs], features[bonding.geometry], features[cells.primitive]
+    nearest_graphs(index_graphs(graphs), graphs)
+    nearest_points(index_points(points), points, 1)
+    match_ranges(cell, cell, np.array([0]), np.array([1]), Tolerances())
+    cache.mark_complete()
