@@ -55,7 +55,7 @@ class ExpansionError(InputError):
 def files_at(path: str | os.PathLike[str], options: ReadOptions, skipped: list[str]) -> Iterator[File]:
     """Yield every file at a path, or on standard input for "-". Adds the names of others to `skipped`."""
     name = os.fspath(path)
-    if path == "-":
+    if name == "-":
         return _Unpacker(options, skipped).top(_STDIN, lambda: nullcontext(sys.stdin.buffer), True)
     if os.path.isdir(name):
         return _walk(name, options, skipped, frozenset())

@@ -37,11 +37,9 @@ class Join:
                 raise InputError(f"{path} has the id {name!r} more than once. Keep one row for each id.")
         self._used = np.zeros(len(ids), bool)
 
-    def columns_for(self, ids: np.ndarray, required: np.ndarray) -> dict[str, np.ndarray]:
+    def columns_for(self, ids: np.ndarray, places: np.ndarray, required: np.ndarray) -> dict[str, np.ndarray]:
         """Return the table's columns in the order of `ids`. An unreadable entry needs no row."""
-        rows = np.array(
-            [next((self._rows[n] for n in _spellings(i) if n in self._rows), -1) for i in ids], int
-        )
+        rows = np.array([self._row(name, place) for name, place in zip(ids, places, strict=True)], int)
         if len(missing := ids[(rows < 0) & required]):
             raise InputError(f"{self._path} has no row for {examples(missing)}. Add one for every entry.")
         for name, row in zip(ids[required], rows[required], strict=True):
@@ -56,9 +54,13 @@ class Join:
             column[rows < 0] = None if column.dtype == object else np.nan
         return columns
 
+    def _row(self, name: str, place: str) -> int:
+        spellings = _spellings(name) if name == place else [name]
+        return next((self._rows[spelling] for spelling in spellings if spelling in self._rows), -1)
+
 
 def _spellings(name: str) -> Iterator[str]:
-    """Yield an id, then shorter ways to name a file: cifs/a.cif.gz, cifs/a.cif, cifs/a, a.cif.gz, ..."""
+    """Yield ever shorter ways to name a file: cifs/a.cif.gz, cifs/a.cif, cifs/a, a.cif.gz, ..."""
     yield name
     parts = PurePosixPath(name.replace(os.sep, "/")).parts
     for start in range(len(parts)):

@@ -36,7 +36,7 @@ class Labeller:
         places = as_text(batch.ids)
         ids = self._take_ids(places, columns)
         for join in self._joins:
-            columns |= join.columns_for(ids, batch.ok)
+            columns |= join.columns_for(ids, places, batch.ok)
         for name in matching(["id"], columns):
             del columns[name]
         faults = self._convert(DEFECT_DENSITY, columns, None, None)

@@ -20,9 +20,10 @@ SAVED = {
     "tabs": CLEAN.replace(",", "\t"),
     "decimal commas": "sep=;\n" + EUROPEAN,
     "thousands": EUROPEAN.replace("1200", "1.200"),
-    "title": "Candidates, by formula\nName,Ada\n\n" + CLEAN + ",,,\n\n",
+    "title": "Candidates, by formula\nName,Ada\n\n" + CLEAN + "--,-,,\n,,,\n\n",
     "typed": " ID , Formula , T (K) , gap,\n007, NaN, 1200, −1.25,\n# checked\n1e3, Fe₂O₃, 4.2 K\n",
     "units row": "id,formula,Temperature,gap\n,,°C,eV\n007,NaN,926.85,-1.25\n1e3,Fe2O3,-268.95,n/a\n",
+    "repeated units": CLEAN.replace("gap\n", "gap\n,,(K),(eV)\n"),
     "windows-1252": "id,formula,T (°C),gap\n007,NaN,926.85,-1.25\n1e3,Fe2O3,-268.95,\n".encode("cp1252"),
 }
 
@@ -147,6 +148,7 @@ def test_join_finds_files_by_path_name_or_stem(crystal, save):
     ("ids", "labels", "cause"),
     [
         ("ab", "id,y\na,1\n", "no row for b"),
+        (["a.relaxed"], "id,y\na,1\n", "no row for a.relaxed"),
         ("a", "id,y\na,1\na,2\n", "'a' more than once"),
         ("aa", "id,y\na,1\n", "same row"),
         ("a", "formula,y\nC,1\n", "no id column"),

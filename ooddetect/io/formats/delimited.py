@@ -86,12 +86,14 @@ def _cells(line: str, delimiter: str) -> list[str]:
 def _with_units(header: _Header, lines: list[str]) -> _Header:
     """Take a row of units under the header into the names of the conditions."""
     below = _cells("".join(lines[header.line + 1 : header.line + 2]), header.delimiter)
-    names = list(header.names)
+    names, has_units = list(header.names), False
     for index, (name, unit) in enumerate(zip(header.names, below, strict=False)):
         for quantity in TEMPERATURE, PRESSURE:
             if quantity.unit(unit) and quantity.is_named_by(f"{name} ({unit})"):
-                names[index] = f"{name} ({unit})"
-    return header if names == header.names else _Header(header.line + 1, header.delimiter, names)
+                names[index], has_units = f"{name} ({unit})", True
+            elif quantity.unit(unit) and quantity.is_named_by(name):
+                has_units |= quantity.unit(unit) == quantity.unit_in(name)
+    return _Header(header.line + has_units, header.delimiter, names)
 
 
 def _find_header(lines: list[str], known: Iterable[str]) -> _Header | None:
@@ -131,7 +133,7 @@ def _rows(lines: Iterable[str], delimiter: str, width: int) -> Iterator[list[str
         try:
             for row in reader:
                 is_comment = len(row) == 1 and row[0].startswith("#") and "\n" not in row[0]
-                if is_comment or not any(cell.strip() for cell in row):
+                if is_comment or not any(cell.strip().strip("-=") for cell in row):  # empty, or a rule
                     continue
                 if any(cell.strip() for cell in row[width:]):
                     yield Entry.failed(
