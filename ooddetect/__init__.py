@@ -7,6 +7,7 @@ __version__ = "0.1.0"
 
 # Names load on first use, so that a client or `--help` never pays for numba, FAISS or pymatgen.
 _HOMES = {
+    "AsyncClient": "service.client",
     "Client": "service.client",
     "Detector": "detectors.base",
     "Feature": "features",
@@ -18,6 +19,11 @@ _HOMES = {
     "ScalarDetector": "detectors.scalar",
     "Scores": "detectors.base",
     "StructureBatch": "batch",
+    "dedup": "comparison.jobs",
+    "duplicate_pairs": "comparison.jobs",
+    "feature": "features",
+    "leakage": "comparison.jobs",
+    "triage": "comparison.triage",
     "fit": "profile.building",
     "hookimpl": "hooks",
     "load": "profile.profile",
@@ -27,6 +33,10 @@ __all__ = list(_HOMES)
 
 if TYPE_CHECKING:
     from ooddetect.batch import StructureBatch as StructureBatch
+    from ooddetect.comparison.jobs import dedup as dedup
+    from ooddetect.comparison.jobs import duplicate_pairs as duplicate_pairs
+    from ooddetect.comparison.jobs import leakage as leakage
+    from ooddetect.comparison.triage import triage as triage
     from ooddetect.detectors.base import Detector as Detector
     from ooddetect.detectors.base import Scores as Scores
     from ooddetect.detectors.rules import Finding as Finding
@@ -35,15 +45,19 @@ if TYPE_CHECKING:
     from ooddetect.errors import OODDetectError as OODDetectError
     from ooddetect.features import Feature as Feature
     from ooddetect.features import Features as Features
+    from ooddetect.features import feature as feature
     from ooddetect.hooks import hookimpl as hookimpl
     from ooddetect.io import read as read
     from ooddetect.profile.building import fit as fit
     from ooddetect.profile.profile import Profile as Profile
     from ooddetect.profile.profile import load as load
+    from ooddetect.service.client import AsyncClient as AsyncClient
     from ooddetect.service.client import Client as Client
 
 
 def __getattr__(name: str) -> Any:
+    if name == "testing":
+        return import_module("ooddetect.testing")
     if name not in _HOMES:
         raise AttributeError(f"module 'ooddetect' has no attribute {name!r}")
     return getattr(import_module(f"ooddetect.{_HOMES[name]}"), name)

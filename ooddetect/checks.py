@@ -15,7 +15,7 @@ MAX_SITES = 50_000
 MAX_LENGTH_ANGSTROM = 10_000.0
 MIN_THICKNESS_ANGSTROM = 1e-3
 MAX_FRACTIONAL = 1e6
-MAX_OCCUPANCY = 1.1  # Refinements overshoot a little.
+MAX_OCCUPANCY = 1.2  # Refinements overshoot a little.
 CONDITION_FLOORS = {"temperature_k": 0.0, "pressure_gpa": -np.inf, "defect_density": 0.0}
 
 

@@ -6,7 +6,7 @@ import logging
 import os
 import sys
 from collections.abc import Callable, Iterable
-from functools import partial
+from functools import lru_cache, partial
 from importlib import import_module, invalidate_caches
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -40,10 +40,20 @@ def add_files(paths: Iterable[str | os.PathLike[str]]) -> None:
     os.environ[FILES_VARIABLE] = os.pathsep.join(dict.fromkeys(files))
 
 
+def installed(built_in: bool = True) -> "Plugins":
+    """Return the plugins. The built-in detectors load numba, so those who need none can leave them out."""
+    return _installed(built_in, tuple(_files()), tuple(sys.path))
+
+
+@lru_cache(maxsize=4)
+def _installed(built_in: bool, *_: object) -> "Plugins":
+    return Plugins(built_in)
+
+
 class Plugins:
     """The plugins installed at this moment. `broken` says why each of the others failed."""
 
-    def __init__(self, built_in: bool = True) -> None:
+    def __init__(self, built_in: bool) -> None:
         self.broken: dict[str, str] = {}
         self._manager = pluggy.PluginManager(hooks.PROJECT)
         self._manager.add_hookspecs(hooks)
@@ -113,4 +123,7 @@ def _import_file(path: Path) -> object:
         except BaseException:
             del sys.modules[name]
             raise
+        import cloudpickle
+
+        cloudpickle.register_pickle_by_value(sys.modules[name])  # Workers can't import it by name.
     return sys.modules[name]

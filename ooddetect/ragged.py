@@ -36,3 +36,8 @@ def join_offsets(parts: Sequence[np.ndarray]) -> np.ndarray:
 def argmin_rows(values: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     """Return the flat position of each row's first least value. No row may be empty."""
     return np.lexsort((values, owners(offsets)))[offsets[:-1]]
+
+
+def equal_ranges(ascending: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return where the run of each value starts and stops."""
+    return np.searchsorted(ascending, values), np.searchsorted(ascending, values, side="right")

@@ -1,5 +1,6 @@
 """The result table: one row per structure, the same from the library, the command line and the server."""
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -40,6 +41,13 @@ def arrow_array(values: np.ndarray, kind: pa.DataType) -> pa.Array:
             data = [np.where(known, values, 0).astype(np.int64) if kind == pa.int64() else values + 0.0]
     buffers = [np.packbits(known, bitorder="little"), *data]
     return pa.Array.from_buffers(kind, len(values), [pa.py_buffer(buffer) for buffer in buffers])
+
+
+def arrow_table(columns: Mapping[str, np.ndarray]) -> pa.Table:
+    """Make a table of arrays: objects as text, and the others as their own kind."""
+    kinds = {"O": str, "b": bool, "i": int, "f": float}
+    arrays = [arrow_array(values, COLUMN_TYPES[kinds[values.dtype.kind]]) for values in columns.values()]
+    return pa.Table.from_arrays(arrays, names=list(columns))
 
 
 def to_frame(table: pa.Table) -> "pd.DataFrame":

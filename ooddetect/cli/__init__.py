@@ -1,0 +1,64 @@
+"""The command line. Commands import what they need when they run, so that `--help` answers at once."""
+
+import logging
+import os
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from ooddetect import __version__
+from ooddetect.cli import compare, demo, explain, fit, info, inspect, plugins, score, serve
+from ooddetect.errors import OODDetectError
+
+COMMANDS = {
+    "Start here": [demo.demo],
+    "Profiles": [fit.fit, fit.refit, info.info, score.score, explain.explain, serve.serve],
+    "Data sets": [inspect.inspect, compare.leakage, compare.dedup],
+}
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"ooddetect {__version__}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Tell in which way crystals are new to a training set, and whether they leaked."""
+
+
+def build_app(arguments: list[str]) -> typer.Typer:
+    app = typer.Typer(
+        callback=_root, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+    )
+    for panel, commands in COMMANDS.items():
+        for command in commands:
+            app.command(rich_help_panel=panel)(command)
+    app.add_typer(plugins.app, name="plugins", rich_help_panel="Extending")
+    if not any(arguments[:1] == [command.__name__] for commands in COMMANDS.values() for command in commands):
+        from ooddetect.plugins import installed
+
+        installed(built_in=False).call("ooddetect_commands", app)
+    return app
+
+
+def main() -> None:
+    # `--workers` decides how many cores are used. Idle BLAS threads would only spin.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    logging.basicConfig(format="%(message)s")
+    signal.signal(
+        signal.SIGTERM, lambda number, _: sys.exit(128 + number)
+    )  # so that partial files are removed
+    try:
+        build_app(sys.argv[1:])(prog_name="ooddetect")
+    except (OODDetectError, OSError) as error:
+        from ooddetect.cli.terminal import plain
+
+        print(f"Error: {plain(str(error))}", file=sys.stderr)
+        sys.exit(2)

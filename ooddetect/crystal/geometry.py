@@ -1,4 +1,7 @@
-"""The geometry descriptor: what each site's surroundings look like, and their summary over a cell."""
+"""The geometry descriptor: what each site's surroundings look like, and their summary over a cell.
+
+The columns were chosen for how well distances in them rank a graph network's errors (docs/detectors.md).
+"""
 
 import math
 
@@ -6,33 +9,50 @@ import numpy as np
 
 from ooddetect import ragged
 from ooddetect.crystal.bonds import RADIAL_RANGE, Bonds, Surroundings
-from ooddetect.crystal.jit import kernel, leaf
-from ooddetect.crystal.vectors import add, dot, norm, put, row, scale
+from ooddetect.crystal.jit import kernel
+from ooddetect.crystal.vectors import add, dot, norm, row, scale
 from ooddetect.elements import COVALENT_RADII, ELECTRONEGATIVITIES
 
-# A site's columns, in order:
-BONDING = (
-    7  # bond length over the radii's sum (least, most, mean, range), polarity, nearest distance, packing
+# A site's columns. A cell has the mean of each, and also the σ, least and most of those before VARYING.
+(
+    LEAST_STRETCH,  # bond length over the sum of the radii
+    MEAN_STRETCH,
+    POLARITY,  # electronegativity difference across bonds
+    COVALENT_SHARE,  # of bonds with little of it
+    VALENCE,  # the logarithm of the bond valences' sum
+    CHARGE,  # that sum, signed by electronegativity
+    LIKE_SHARE,  # of that sum, from the site's own element
+    PACKING,
+    NEAREST,  # distance, scale-free
+    SIZE,  # the logarithm of (V/N)^⅓
+    COORDINATION,
+    LIKE_BONDS,
+    RADIAL,  # the first bin of the scale-free radial distribution
+) = range(13)
+VARYING = PACKING
+RADIAL_BINS, RADIAL_START = 12, 0.45
+SOFTNESS_ANGSTROM = (
+    0.37  # A bond's valence is exp((r₁ + r₂ − d) / this): Brown and Altermatt, Acta Cryst. B41, 244, 1985.
 )
-ANGULAR = 5  # the bond-orientational order: q₁, and the squares of q₂, q₃, q₄ and q₆
-RADIAL = 12  # neighbour density by scale-free distance
-RADIAL_START = 0.45  # and last the logarithms of the shell counts.
+COVALENT_POLARITY = 0.605
 SIGMA_FLOOR = 0.02  # Every column is of order 1, and smaller spreads than this are noise.
 
 
 def site_descriptors(around: Surroundings, bonds: Bonds, shells: np.ndarray) -> np.ndarray:
     """Return one row a site."""
-    numbers, units = around.cells.numbers, around.units[ragged.owners(around.cells.offsets)]
-    out = np.zeros((len(numbers), BONDING + ANGULAR + RADIAL + shells.shape[1]))
-    _describe_bonds(bonds, COVALENT_RADII[numbers], ELECTRONEGATIVITIES[numbers], units, out)
-    _describe_distances(around.neighbors.offsets, around.neighbors.hits, units, out)
-    out[:, -shells.shape[1] :] = np.log1p(shells)
+    cells = around.cells
+    owner, numbers = ragged.owners(cells.offsets), cells.numbers
+    radii, pull, units = COVALENT_RADII[numbers], ELECTRONEGATIVITIES[numbers], around.units[owner]
+    out = np.zeros((len(numbers), RADIAL + RADIAL_BINS))
+    _describe_bonds(bonds, radii, pull, out)
+    _describe_neighbors(*around.neighbors, cells.offsets[owner], numbers, radii, pull, units, out)
+    out[:, PACKING], out[:, NEAREST] = 4 / 3 * np.pi * (radii / units) ** 3, around.nearest / units
+    out[:, SIZE], out[:, COORDINATION : LIKE_BONDS + 1] = np.log(units), np.log1p(shells[:, [0, -1]])
     return out
 
 
 def cell_descriptors(offsets: np.ndarray, sites: np.ndarray) -> np.ndarray:
-    """Return each cell's mean of every column, then the σ, least and most of the bonding columns."""
-    out = np.zeros((len(offsets) - 1, sites.shape[1] + 3 * BONDING))
+    out = np.zeros((len(offsets) - 1, sites.shape[1] + 3 * VARYING))
     _summarize(offsets, sites, out)
     return out.astype(np.float32)
 
@@ -45,7 +65,7 @@ def _summarize(offsets: np.ndarray, sites: np.ndarray, out: np.ndarray) -> None:
         for site in range(start, stop):
             for column in range(width):
                 out[cell, column] += sites[site, column] / (stop - start)
-        for column in range(BONDING):
+        for column in range(VARYING):
             squares, least, most = 0.0, math.inf, -math.inf
             for site in range(start, stop):
                 value = sites[site, column]
@@ -55,63 +75,72 @@ def _summarize(offsets: np.ndarray, sites: np.ndarray, out: np.ndarray) -> None:
                     max(most, value),
                 )
             for part, value in enumerate((math.sqrt(squares / (stop - start)), least, most)):
-                out[cell, width + part * BONDING + column] = value
+                out[cell, width + part * VARYING + column] = value
 
 
 @kernel
-def _describe_distances(offsets: np.ndarray, hits: np.ndarray, units: np.ndarray, out: np.ndarray) -> None:
-    """Share each neighbour between its two nearest bins, so that the result moves smoothly with it."""
-    for site in range(len(units)):
-        for hit in range(offsets[site], offsets[site + 1]):
-            distance = max(math.sqrt(hits[hit, 3]) / units[site], RADIAL_START)
-            place = (distance - RADIAL_START) * (RADIAL / (RADIAL_RANGE - RADIAL_START))
-            low, weight = int(place), 1 / distance**2
-            if low < RADIAL:
-                out[site, BONDING + ANGULAR + low] += (low + 1 - place) * weight
-            if low + 1 < RADIAL:
-                out[site, BONDING + ANGULAR + low + 1] += (place - low) * weight
-
-
-@kernel
-def _describe_bonds(
-    bonds: Bonds, radii: np.ndarray, pull: np.ndarray, units: np.ndarray, out: np.ndarray
-) -> None:
+def _describe_bonds(bonds: Bonds, radii: np.ndarray, pull: np.ndarray, out: np.ndarray) -> None:
     offsets, ends, _, vectors = bonds
-    directions = np.empty((len(ends), 3))
     for site in range(len(radii)):
-        start, stop = offsets[site], offsets[site + 1]
-        if start == stop:
-            continue
-        least, most, total, polarity, nearest = math.inf, 0.0, 0.0, 0.0, math.inf
-        for bond in range(start, stop):
-            length = norm(row(vectors, bond))
-            stretch = length / (radii[site] + radii[ends[bond]])
-            least, most, total, nearest = (
-                min(least, stretch),
-                max(most, stretch),
-                total + stretch,
-                min(nearest, length),
+        share = 1 / max(offsets[site + 1] - offsets[site], 1)
+        for bond in range(offsets[site], offsets[site + 1]):
+            stretch = norm(row(vectors, bond)) / (radii[site] + radii[ends[bond]])
+            polarity = abs(pull[site] - pull[ends[bond]])
+            out[site, LEAST_STRETCH] = (
+                stretch if bond == offsets[site] else min(out[site, LEAST_STRETCH], stretch)
             )
-            polarity += abs(pull[site] - pull[ends[bond]])
-            put(directions, bond, scale(row(vectors, bond), 1 / length))
-        count, packing = stop - start, 4 / 3 * math.pi * (radii[site] / units[site]) ** 3
-        bonding = (least, most, total / count, most - least, polarity / count, nearest / units[site], packing)
-        for column, value in enumerate(bonding + _angular_order(directions, start, stop)):
-            out[site, column] = value
+            out[site, MEAN_STRETCH] += stretch * share
+            out[site, POLARITY] += polarity * share
+            out[site, COVALENT_SHARE] += (polarity < COVALENT_POLARITY) * share
 
 
-@leaf
-def _angular_order(directions: np.ndarray, start: int, stop: int) -> tuple[float, float, float, float, float]:
-    """The mean of a Legendre polynomial over all pairs of bonds is q² (Steinhardt et al., PRB 28, 784, 1983)."""
-    count = stop - start
-    lean, q2, q3, q4, q6 = (0.0, 0.0, 0.0), float(count), float(count), float(count), float(count)
-    for bond in range(start, stop):
-        lean = add(lean, row(directions, bond))
-        for other in range(start, bond):  # Each pair stands for both of its orders.
-            x = dot(row(directions, bond), row(directions, other))
-            y = x * x
-            q2 += 3 * y - 1
-            q3 += x * (5 * y - 3)
-            q4 += ((35 * y - 30) * y + 3) / 4
-            q6 += (((231 * y - 315) * y + 105) * y - 5) / 8
-    return norm(lean) / count, q2 / count**2, q3 / count**2, q4 / count**2, q6 / count**2
+@kernel
+def _describe_neighbors(
+    offsets: np.ndarray,
+    hits: np.ndarray,
+    firsts: np.ndarray,
+    numbers: np.ndarray,
+    radii: np.ndarray,
+    pull: np.ndarray,
+    units: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    for site in range(len(units)):
+        total = charge = like = 0.0
+        for hit in range(offsets[site], offsets[site + 1]):
+            other, length = firsts[site] + int(hits[hit, 4]), math.sqrt(hits[hit, 3])
+            valence = math.exp((radii[site] + radii[other] - length) / SOFTNESS_ANGSTROM)
+            total, charge = total + valence, charge + valence * (pull[other] - pull[site])
+            like += valence * (numbers[other] == numbers[site])
+            # A neighbour is shared between its two nearest bins, so that the result moves smoothly with it.
+            distance = max(length / units[site], RADIAL_START)
+            place = (distance - RADIAL_START) * (RADIAL_BINS / (RADIAL_RANGE - RADIAL_START))
+            low, weight = int(place), 1 / distance**2
+            if low < RADIAL_BINS:
+                out[site, RADIAL + low] += (low + 1 - place) * weight
+            if low + 1 < RADIAL_BINS:
+                out[site, RADIAL + low + 1] += (place - low) * weight
+        out[site, VALENCE], out[site, CHARGE] = math.log(total + 0.05), math.tanh(charge / 4)
+        out[site, LIKE_SHARE] = like / (total + 1e-9)
+
+
+@kernel
+def angular_order(bonds: Bonds) -> np.ndarray:
+    """Return each site's q₁, and the squares of q₂, q₄ and q₆ (Steinhardt et al., Phys. Rev. B 28, 784, 1983).
+
+    Such a square is the mean of a Legendre polynomial over all pairs of bonds.
+    """
+    offsets, _, _, vectors = bonds
+    out = np.zeros((len(offsets) - 1, 4))
+    for site in range(len(out)):
+        own, lean = range(offsets[site], offsets[site + 1]), (0.0, 0.0, 0.0)
+        for bond in own:
+            a = scale(row(vectors, bond), 1 / norm(row(vectors, bond)))
+            lean = add(lean, a)
+            for other in own:
+                y = dot(a, row(vectors, other)) ** 2 / dot(row(vectors, other), row(vectors, other))
+                out[site, 1] += (3 * y - 1) / 2 / len(own) ** 2
+                out[site, 2] += ((35 * y - 30) * y + 3) / 8 / len(own) ** 2
+                out[site, 3] += (((231 * y - 315) * y + 105) * y - 5) / 16 / len(own) ** 2
+        out[site, 0] = norm(lean) / max(len(own), 1)
+    return out

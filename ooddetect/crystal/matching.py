@@ -5,8 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ooddetect import ragged
 from ooddetect.crystal.alignment import align, source_of
 from ooddetect.crystal.cells import Cell, Cells, cell_at
+from ooddetect.crystal.components import join, root
 from ooddetect.crystal.jit import helper, kernel, leaf
 from ooddetect.crystal.lattice import (
     Shape,
@@ -18,21 +20,14 @@ from ooddetect.crystal.lattice import (
     shape_within,
     spacing,
 )
-from ooddetect.crystal.primitive import MAX_FOLD_ANGSTROM
+from ooddetect.crystal.neighbors import nearest_distances
+from ooddetect.crystal.tolerances import Tolerances
 from ooddetect.crystal.vectors import Matrix, matrix, put, put_matrix, row, scale, scale_matrix
 
 EQUAL_KINDS = np.zeros((0, 0), np.bool_)
-
-
-class Tolerances(NamedTuple):
-    """The defaults are those of pymatgen's StructureMatcher."""
-
-    length: float = 0.2  # relative
-    angle: float = 5.0  # degrees
-    site: float = 0.3  # in (V/N)^⅓
-    rescale: bool = True  # to equal volumes first
-    primitive: float = MAX_FOLD_ANGSTROM  # how far apart, in Å, sites may be and still be folded into one
-    occupancy: float = 0.1
+TIGHT_SITE_TOLERANCE = 0.05  # Under this, nearest-neighbour distances are worth comparing first.
+# In a reduced basis, no length changes by more than this times the sum of the length and angle tolerances.
+STRAIN_BOUND = 6.0
 
 
 class Matches(NamedTuple):
@@ -48,19 +43,37 @@ class Alignment(NamedTuple):
     displacements: np.ndarray  # (sites,) in (V/N)^⅓
 
 
+class Side(NamedTuple):
+    """Niggli-reduced cells to be matched."""
+
+    cells: Cells
+    owners: np.ndarray  # the structure that each cell stands for
+    contacts: np.ndarray  # each cell's nearest-neighbour distances over (V/N)^⅓, ascending; or empty
+
+
+def side_of(cells: Cells, owners: np.ndarray, tolerances: Tolerances) -> Side:
+    if tolerances.site >= TIGHT_SITE_TOLERANCE:
+        return Side(cells, owners, np.zeros(0))
+    cell_of = ragged.owners(cells.offsets)
+    contacts = nearest_distances(cells, np.zeros(len(cell_of))) / cells.spacings[cell_of]
+    return Side(cells, owners, contacts[np.lexsort((contacts, cell_of))])
+
+
 def match_ranges(
-    sources: Cells,
-    targets: Cells,
+    sources: Side,
+    targets: Side,
     starts: np.ndarray,
     stops: np.ndarray,
     tolerances: Tolerances,
-    closest: bool = True,
+    spanning: bool = False,
 ) -> Matches:
-    """Lay the targets in [start, stop) on each source. The test is not symmetric, so callers try both ways.
+    """Lay the targets in [start, stop), which have as many sites as their source, on each source.
 
-    Cells must be Niggli-reduced, and each range must hold cells with as many sites as its source.
+    The test is not symmetric, so callers try both ways. With `spanning`, owners that are already connected
+    are passed over, and the distance is that of the first alignment found rather than the closest.
     """
-    found = _match_ranges(sources, targets, starts, stops, tolerances, EQUAL_KINDS, 1, closest)[0]
+    parents = np.arange(1 + max(sources.owners.max(), targets.owners.max()) if spanning else 0)
+    found = _match_ranges(sources, targets, starts, stops, tolerances, EQUAL_KINDS, 1, parents)[0]
     return Matches(found[:, 0].astype(np.int64), found[:, 1].astype(np.int64), found[:, 2])
 
 
@@ -68,7 +81,9 @@ def alignment(
     source: Cells, target: Cells, tolerances: Tolerances, alike: np.ndarray, copies: int = 1
 ) -> Alignment | None:
     """Return how the target lies on a supercell of so many copies of the source, if it does."""
-    found, best = _match_ranges(source, target, np.array([0]), np.array([1]), tolerances, alike, copies, True)
+    zero, nothing = np.zeros(1, np.int64), np.zeros(0)
+    sides = Side(source, zero, nothing), Side(target, zero, nothing)
+    found, best = _match_ranges(*sides, zero, zero + 1, tolerances, alike, copies, zero[:0])
     if not len(found):
         return None
     distance, misses = found[0, 2], np.linalg.norm(best[:-3, :3], axis=1)
@@ -88,58 +103,85 @@ def _cell(cells: Cells, index: int, lattice: Matrix) -> Cell:
     return Cell(lattice, coords, kinds, sources)
 
 
+@leaf
+def _contacts_differ(sources: Side, source: int, targets: Side, target: int, tolerances: Tolerances) -> bool:
+    """A match moves no distance, and so no k-th shortest, by more than two displacements and the strain."""
+    strain = STRAIN_BOUND * (tolerances.length + math.radians(tolerances.angle))
+    ours, theirs = sources.cells.offsets[source], targets.cells.offsets[target]
+    for rank in range(sources.cells.offsets[source + 1] - ours):
+        a, b = sources.contacts[ours + rank], targets.contacts[theirs + rank]
+        if abs(a - b) > 2 * tolerances.site + strain * max(a, b):
+            return True
+    return False
+
+
 @kernel
 def _match_ranges(
-    sources: Cells,
-    targets: Cells,
+    sources: Side,
+    targets: Side,
     starts: np.ndarray,
     stops: np.ndarray,
     tolerances: Tolerances,
     alike: np.ndarray,
     copies: int,
-    closest: bool,
+    parents: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    stretch, slack = 1 + tolerances.length, math.radians(tolerances.angle)
-    shapes, lattices = np.empty((len(targets.lattices), 4, 3)), np.empty((len(targets.lattices), 3, 3))
+    stretch, slack, spanning = 1 + tolerances.length, math.radians(tolerances.angle), len(parents) > 0
+    shapes, lattices = np.empty((len(targets.owners), 4, 3)), np.empty((len(targets.owners), 3, 3))
     for index in range(len(shapes)):
-        lattice = _scaled(matrix(targets.lattices[index]), np.int64(1), tolerances.rescale)
-        put_matrix(lattices[index], lattice)
+        lattice = _scaled(matrix(targets.cells.lattices[index]), np.int64(1), tolerances.rescale)
         sides = lengths(lattice)
         shape = shape_within(
             scale(sides, 1 / stretch), scale(sides, stretch), angles(lattice), (slack, slack, slack)
         )
+        put_matrix(lattices[index], lattice)
         for part in range(4):
             put(shapes[index], part, shape[part])
 
     found, count, best = np.empty((256, 3)), 0, np.empty((0, 4))
     room, possible = np.empty((48, 3, 3)), np.empty(len(shapes), np.int64)
     for index in range(len(starts)):
-        lattice = _scaled(matrix(sources.lattices[index]), copies, tolerances.rescale)
-        # No basis is shorter than the Niggli basis, vector by vector.
-        a, b, c = scale(lengths(lattice), 0.999)
+        lattice = _scaled(matrix(sources.cells.lattices[index]), copies, tolerances.rescale)
+        a, b, c = scale(lengths(lattice), 0.999)  # No basis is shorter than Niggli's, vector by vector.
         candidates, radius = 0, 0.0
         for target in range(starts[index], stops[index]):
-            longest = row(shapes[target], 1)
-            if a < longest[0] and b < longest[1] and c < longest[2]:
+            longest = shapes[target, 1, 0], shapes[target, 1, 1], shapes[target, 1, 2]
+            if not (a < longest[0] and b < longest[1] and c < longest[2]):
+                continue
+            if spanning and root(parents, sources.owners[index]) == root(parents, targets.owners[target]):
+                continue
+            if not (len(sources.contacts) and _contacts_differ(sources, index, targets, target, tolerances)):
                 possible[candidates] = target
                 candidates, radius = candidates + 1, max(radius, max(longest))
         if candidates == 0:
             continue
-        sites = targets.offsets[possible[0] + 1] - targets.offsets[possible[0]]
-        source = source_of(_cell(sources, index, lattice), sites)
+        sites = targets.cells.offsets[possible[0] + 1] - targets.cells.offsets[possible[0]]
+        source = source_of(_cell(sources.cells, index, lattice), sites)
         vectors, best = lattice_vectors(lattice, radius), source.best
         for target in possible[:candidates]:
+            if spanning and root(parents, sources.owners[index]) == root(parents, targets.owners[target]):
+                continue
             limits = shapes[target]
             shape = Shape(row(limits, 0), row(limits, 1), row(limits, 2), row(limits, 3))
             ways = find_bases(vectors, shape, copies, room)
             if ways == 0:
                 continue
             bases = room[:ways] if ways <= len(room) else all_bases(vectors, shape, copies)
-            cell = _cell(targets, target, matrix(lattices[target]))
-            distance = align(source, cell, bases, tolerances.site, alike, closest)
+            cell = _cell(targets.cells, target, matrix(lattices[target]))
+            distance = align(source, cell, bases, tolerances.site, alike, not spanning)
             if distance < math.inf:
                 if count == len(found):
-                    found = np.concatenate((found, found))
+                    found = _doubled(found)
                 put(found, count, (float(index), float(target), distance))
                 count += 1
+                if spanning:
+                    join(parents, sources.owners[index], targets.owners[target])
     return found[:count], best
+
+
+@helper
+def _doubled(rows: np.ndarray) -> np.ndarray:
+    larger = np.empty((2 * len(rows), 3))
+    for index in range(len(rows)):
+        put(larger, index, row(rows, index))
+    return larger

@@ -12,6 +12,7 @@ LEAST_WAVE_NUMBER, MOST_WAVE_NUMBER = 3.0, 11.0
 # Fewer atoms, even at random, reach the intensity of a crystal by chance.
 MIN_SITES = 24
 SAMPLED_SITES = 512
+LIQUID_INTENSITY = 0.3
 
 
 def bragg_intensities(cells: Cells) -> np.ndarray:

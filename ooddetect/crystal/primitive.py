@@ -11,6 +11,7 @@ from ooddetect.crystal.grid import sphere
 from ooddetect.crystal.jit import helper, kernel, leaf
 from ooddetect.crystal.lattice import echelon, lengths, spacing
 from ooddetect.crystal.overlay import Overlay, mismatch, overlay_of
+from ooddetect.crystal.tolerances import MAX_FOLD_ANGSTROM
 from ooddetect.crystal.vectors import (
     Matrix,
     Vector,
@@ -29,7 +30,6 @@ from ooddetect.crystal.vectors import (
 )
 
 EXACT_ANGSTROM = 0.01  # A fold that moves no site further than this loses only rounding.
-MAX_FOLD_ANGSTROM = 0.26  # pymatgen's 0.25, and a little for the choice of axes
 # Translations are tried at rising radii, so that the most exact is folded first.
 SEARCH_RADII_ANGSTROM = (0.02, 0.08, 0.2, 0.7)
 # In a large warm cell every lattice translation overlays, and all are about equally rough.

@@ -12,7 +12,7 @@ from ooddetect.detectors.base import Scores, State
 from ooddetect.detectors.distance import DistanceDetector, Scaler
 from ooddetect.elements import MAGPIE_PROPERTIES, MAGPIE_TABLE, SYMBOLS
 from ooddetect.features import Feature, Features, feature
-from ooddetect.features.bonding import site_geometry
+from ooddetect.features.bonding import bonds, site_geometry
 from ooddetect.features.cells import primitive
 
 # A site's element is described by these, so that a chemically close one counts as nearly familiar.
@@ -32,7 +32,10 @@ class Environments(NamedTuple):
 
 @feature(site_geometry)
 def environments(features: Features) -> Environments:
-    cells, rows = features[primitive], features[site_geometry]
+    cells, rows = (
+        features[primitive],
+        np.hstack([features[site_geometry], geometry.angular_order(features[bonds])]),
+    )
     owner = ragged.owners(cells.offsets)
     firsts = np.sort(
         np.unique(np.column_stack([owner, cells.numbers, rows.round(4)]), axis=0, return_index=True)[1]

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from ooddetect import plugins
 from ooddetect.composition import formulas
 from ooddetect.crystal import geometry, magpie
 from ooddetect.crystal.nearest import PointIndex, index_points, nearest_points
@@ -13,7 +14,6 @@ from ooddetect.detectors.base import Scores, State
 from ooddetect.detectors.distance import DistanceDetector, Scaler
 from ooddetect.errors import InputError, SettingsError
 from ooddetect.features import Feature, Features
-from ooddetect.plugins import Plugins
 
 SIGMA_FLOORS = {"magpie": magpie.SIGMA_FLOORS, "geometry": geometry.SIGMA_FLOOR}
 
@@ -82,7 +82,7 @@ class KnnDetector(DistanceDetector):
 
     @cached_property
     def _descriptors(self) -> list[Feature[Any]]:
-        offered = Plugins().named("ooddetect_descriptors")
+        offered = plugins.installed().named("ooddetect_descriptors")
         missing = [name for name in self.settings["descriptors"] if name not in offered]
         if missing or not self.settings["descriptors"]:
             raise SettingsError(

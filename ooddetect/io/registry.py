@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from fnmatch import translate
 from functools import cache
 
+from ooddetect import plugins
 from ooddetect.errors import InputError
 from ooddetect.io.formats import cif, delimited, documents, extxyz, through_ase, vasp
 from ooddetect.io.options import Reader
@@ -40,11 +41,11 @@ _SIGNATURES = {
 
 
 def reader_for(file_name: str, extra: Sequence[Reader]) -> Reader | None:
-    return next((one for one in (*extra, *READERS) if _compiled(tuple(one.patterns)).match(file_name)), None)
+    return next((one for one in (*extra, *_from_plugins(), *READERS) if _compiled(tuple(one.patterns)).match(file_name)), None)
 
 
 def reader_called(name: str, extra: Sequence[Reader]) -> Reader:
-    readers = {one.name.lower(): one for one in (*READERS, *extra)}
+    readers = {one.name.lower(): one for one in (*READERS, *_from_plugins(), *extra)}
     if name.lower() not in readers:
         raise InputError(f"There is no format {name!r}. Use one of {', '.join(sorted(readers))}.")
     return readers[name.lower()]
@@ -56,6 +57,10 @@ def recognize(head: bytes) -> str:
     if delimited.starts_with_header(text):
         return "csv"
     return next((name for name, signature in _SIGNATURES.items() if re.match(signature, text)), "csv")
+
+
+def _from_plugins() -> list[Reader]:
+    return [offer.item for offer in plugins.installed(built_in=False).call("ooddetect_readers")]
 
 
 @cache

@@ -1,7 +1,6 @@
-"""Making a profile from a training set, and adding further known structures to one."""
+"""Making a profile from a training set."""
 
 import hashlib
-from collections.abc import Mapping
 from dataclasses import replace
 from importlib.metadata import version
 from typing import Any
@@ -10,9 +9,9 @@ import numpy as np
 
 from ooddetect import __version__
 from ooddetect.batch import StructureBatch
-from ooddetect.detectors.leaks.duplicate import SOURCE_COLUMN, DuplicateLeak
+from ooddetect.detectors.leaks.duplicate import SOURCE_COLUMN
 from ooddetect.detectors.leaks.shared import GroupLeak
-from ooddetect.errors import InputError, SettingsError
+from ooddetect.errors import InputError
 from ooddetect.intake import Progress, id_order, needing_geometry, usable
 from ooddetect.io import read
 from ooddetect.profile import settings
@@ -90,28 +89,6 @@ def build(
         "versions": {"ooddetect": __version__} | {name: version(name) for name in LIBRARIES},
     }
     return Profile(training, detectors, about)
-
-
-def with_references(
-    profile: Profile, references: Mapping[str, StructureBatch], workers: int | None, skip_errors: bool = False
-) -> Profile:
-    """Return a profile whose duplicate search also covers these named sets. Training entries win ties."""
-    if DuplicateLeak.name not in profile.detectors:
-        raise SettingsError(
-            f"References need the detector {DuplicateLeak.name}, which is not in use. Add it."
-        )
-    old = profile.detectors[DuplicateLeak.name]
-    sets = [old.training] if SOURCE_COLUMN in old.training.columns else [_named(old.training, "training")]
-    for name, batch in references.items():
-        checked = usable(needing_geometry(batch), skip_errors)
-        sets.append(_named(checked[id_order(checked)], name))
-    new = type(old)(old.settings)
-    fit_detectors([new], StructureBatch.concatenate(sets), workers, skip_errors)
-    return Profile(profile.training, list((profile.detectors | {new.name: new}).values()), profile.about)
-
-
-def _named(batch: StructureBatch, name: str) -> StructureBatch:
-    return replace(batch, columns={SOURCE_COLUMN: np.full(len(batch), name, object)})
 
 
 def _hash(batch: StructureBatch) -> str:

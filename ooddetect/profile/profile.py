@@ -5,21 +5,24 @@ import os
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import fields
+from dataclasses import fields, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
 import pyarrow as pa
 
 from ooddetect import results
 from ooddetect.batch import StructureBatch
 from ooddetect.detectors.base import Detector
+from ooddetect.detectors.leaks.duplicate import SOURCE_COLUMN, DuplicateLeak
 from ooddetect.detectors.statistics import summary
-from ooddetect.errors import PluginError
+from ooddetect.errors import PluginError, SettingsError
 from ooddetect.features.base import versions_of
+from ooddetect.intake import id_order, needing_geometry, usable
 from ooddetect.io import read
-from ooddetect.plugins import FILE_MODULE_PREFIX, Plugins
+from ooddetect.plugins import FILE_MODULE_PREFIX, installed
 from ooddetect.profile import settings, storage
 from ooddetect.profile.explaining import explain_batch
 from ooddetect.profile.fitting import fit_detectors
@@ -49,7 +52,7 @@ def pool_size(workers: int | None, structures: int) -> int | None:
 
 def detector_classes(selection: Selection | None) -> dict[str, type[Detector]]:
     """Return every detector that a plugin offers or that the selection brings along."""
-    offered = {name: offer.item for name, offer in Plugins().named("ooddetect_detectors").items()}
+    offered = {name: offer.item for name, offer in installed().named("ooddetect_detectors").items()}
     classes = offered | {
         item.name: item for item in settings.as_list(selection or ()) if not isinstance(item, str)
     }
@@ -182,6 +185,25 @@ class Profile:
             self.training, list((self.detectors | {d.name: d for d in added}).values()), self.about
         )
 
+    def with_references(
+        self, references: Mapping[str, Any], *, workers: int | None = None, skip_errors: bool = False
+    ) -> "Profile":
+        """Return a profile whose duplicate search also covers these named sets. Training entries win ties."""
+        if DuplicateLeak.name not in self.detectors:
+            raise SettingsError(
+                f"References need the detector {DuplicateLeak.name}, which is not in use. Add it."
+            )
+        old = self.detectors[DuplicateLeak.name]
+        sets = [
+            old.training if SOURCE_COLUMN in old.training.columns else _from_source(old.training, "training")
+        ]
+        for name, source in references.items():
+            batch = usable(needing_geometry(read(source)), skip_errors)
+            sets.append(_from_source(batch[id_order(batch)], name))
+        known, new = StructureBatch.concatenate(sets), type(old)(old.settings)
+        fit_detectors([new], known, pool_size(workers, len(known)), skip_errors)
+        return Profile(self.training, list((self.detectors | {new.name: new}).values()), self.about)
+
     @classmethod
     def open(cls, path: Path, selection: Selection | None = None, verify: bool = True) -> Self:
         tree, digest = storage.read(path, verify)
@@ -264,13 +286,12 @@ class Profile:
                 )
                 packed.write(path)
                 digest = packed.digest
-            classes = [_portable(type(detector)) for detector in self.detectors.values()]
+            classes = [type(detector) for detector in self.detectors.values()]
             yield stack.enter_context(WorkerPool(partial(start_scoring, path, digest, classes), workers))
 
 
-def _portable(detector: type[Detector]) -> str | type[Detector]:
-    """A worker finds a plugin file's detector by name, and any other class by pickle."""
-    return detector.name if detector.__module__.startswith(FILE_MODULE_PREFIX) else detector
+def _from_source(batch: StructureBatch, name: str) -> StructureBatch:
+    return replace(batch, columns={SOURCE_COLUMN: np.full(len(batch), name, object)})
 
 
 def _origin(detector: Detector) -> str:

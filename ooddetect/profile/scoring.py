@@ -14,7 +14,7 @@ from ooddetect.detectors.rules import judge
 from ooddetect.errors import PluginError
 from ooddetect.features import Features
 from ooddetect.features.cells import validity
-from ooddetect.profile.isolation import isolated
+from ooddetect.features.isolation import isolated
 from ooddetect.results import COLUMN_TYPES, ENTRY_COLUMNS, LEAK_FLAGS, VERDICT_COLUMNS, arrow_array
 
 Columns = dict[str, Any]

@@ -5,6 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from ooddetect import ragged
+from ooddetect.comparison.forms import forms
+from ooddetect.comparison.search import Pairs, closest, closest_alignment, duplicates
 from ooddetect.crystal.geometry import SIGMA_FLOOR
 from ooddetect.detectors.base import Scores, State
 from ooddetect.detectors.distance import Scaler
@@ -14,8 +17,6 @@ from ooddetect.features import Feature, Features
 from ooddetect.features.bonding import geometry
 from ooddetect.features.chemistry import composition
 from ooddetect.keys import formula_keys
-from ooddetect.leakage.forms import forms
-from ooddetect.leakage.search import Pairs, closest, closest_alignment, duplicates
 
 SOURCE_COLUMN = "leak_source"
 SHOWN_MATCHES = 10
@@ -116,10 +117,7 @@ class DuplicateLeak(MatchingDetector):
     def _closest_polymorphs(self, features: Features) -> np.ndarray:
         """The entry of the same formula with the most similar geometry: an unrelaxed cell may relax into it."""
         known, keys = self.state["formulas"], formula_keys(features[composition])
-        starts, stops = (
-            np.searchsorted(known["keys"], keys),
-            np.searchsorted(known["keys"], keys, side="right"),
-        )
+        starts, stops = ragged.equal_ranges(known["keys"], keys)
         points, names = Scaler(**self.state["scaler"]).apply([features[geometry]]), np.full(len(keys), None)
         for row in np.flatnonzero(stops > starts).tolist():
             squares = np.square(known["points"][starts[row] : stops[row]] - points[row]).sum(axis=1)

@@ -7,19 +7,18 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ooddetect import records
+from ooddetect.comparison import forms as form_features
+from ooddetect.comparison.catalog import Catalog, catalog_of
+from ooddetect.comparison.disorder import Listing
+from ooddetect.comparison.forms import Forms, forms, heavy_forms, holds_hydrogen, without_hydrogen
+from ooddetect.comparison.search import Pairs, closest, duplicates, orderings
 from ooddetect.crystal.average import MAX_RMS
-from ooddetect.crystal.matching import Tolerances
+from ooddetect.crystal.tolerances import Tolerances, tolerances_from
 from ooddetect.detectors.base import Detector, Scores, State
 from ooddetect.features import Feature, Features
 from ooddetect.features.chemistry import missing_hydrogen
-from ooddetect.leakage import forms as form_features
-from ooddetect.leakage.catalog import Catalog, catalog_of
-from ooddetect.leakage.disorder import Listing
-from ooddetect.leakage.forms import Forms, forms, heavy_forms, holds_hydrogen, without_hydrogen
-from ooddetect.leakage.presets import tolerances_from
-from ooddetect.leakage.search import Pairs, closest, duplicates, orderings
 
-SNAPSHOT_SITE_TOLERANCE = 0.45  # The farthest of a hundred vibrating atoms is at about 2.5 times their RMS.
+SNAPSHOT_SITE_TOLERANCE = 0.36  # The farthest of a hundred vibrating atoms is at about 2.5 times their RMS.
 LEAST_SNAPSHOT_RMS = 1e-4
 
 
@@ -37,7 +36,7 @@ class MatchingDetector(Detector):
 
     @cached_property
     def tolerances(self) -> Tolerances:
-        return tolerances_from(changes={name: self.settings[name] for name in Tolerances._fields})
+        return tolerances_from(None, {name: self.settings[name] for name in Tolerances._fields})
 
     @cached_property
     def known(self) -> Listing:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ooddetect import records
+from ooddetect.crystal.order import LIQUID_INTENSITY
 from ooddetect.detectors.base import Detector, Scores, State
 from ooddetect.detectors.rules import Finding, Rule, rules_to_relax
 from ooddetect.detectors.statistics import Moments, summary, tail_probability
@@ -52,7 +53,7 @@ class StructureDetector(Detector):
             "amorphous",
             "out",
             "no long-range order, and training has no such cells",
-            {"threshold": 0.3, "training_share": 0.005},
+            {"threshold": LIQUID_INTENSITY, "training_share": 0.005},
         ),
         Rule(
             "dimensionality",

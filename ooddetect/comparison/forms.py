@@ -11,10 +11,11 @@ import numpy as np
 from ooddetect import ragged, records
 from ooddetect.batch import StructureBatch
 from ooddetect.crystal.cells import Cells, cells_of
+from ooddetect.crystal.order import LIQUID_INTENSITY
 from ooddetect.crystal.primitive import Folds, fold
 from ooddetect.crystal.vacuum import Vacuum, with_standard_vacuum
 from ooddetect.features.base import Features, feature
-from ooddetect.features.cells import folds, parents, primitive, symmetry, vacuum
+from ooddetect.features.cells import bragg_intensity, folds, parents, primitive, symmetry, vacuum
 from ooddetect.features.chemistry import missing_hydrogen
 
 
@@ -72,12 +73,13 @@ def parent_forms(features: Features) -> Forms:
     return plain._replace(blur=np.repeat(found.rms, np.diff(chains.offsets)))
 
 
-@feature(forms, symmetry)
+@feature(forms, symmetry, parents, bragg_intensity)
 def asymmetric_forms(features: Features) -> Forms:
-    """The forms of the structures in P1, any of which may be a snapshot of a single cell."""
+    """The forms of what may be a snapshot of a single cell: a crystal in P1 that is no supercell."""
     own = features[forms]
     owners = ragged.owners(own.offsets)
-    rows = np.flatnonzero(features[symmetry].space_groups[owners] == 1)
+    single = (features[symmetry].space_groups == 1) & (np.diff(features[parents].offsets) == 0)
+    rows = np.flatnonzero((single & ~(features[bragg_intensity] < LIQUID_INTENSITY))[owners])
     return select(own, rows, owners[rows], len(features))
 
 

@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ooddetect import ragged, records
-from ooddetect.crystal.matching import Alignment, Matches, Tolerances, match_ranges
-from ooddetect.leakage.catalog import Catalog
-from ooddetect.leakage.disorder import Listing, disordered_candidates, ordering_of, same_within_occupancy
+from ooddetect.comparison.catalog import Catalog
+from ooddetect.comparison.disorder import Listing, disordered_candidates, ordering_of, same_within_occupancy
+from ooddetect.crystal.matching import Alignment, Matches, match_ranges, side_of
+from ooddetect.crystal.tolerances import Tolerances
 
 DISTANCE_DECIMALS = 6  # Coordinates are rounded to about this, so closer distances are ties.
 
@@ -27,28 +28,24 @@ class Pairs(NamedTuple):
 
 
 def lay_on(
-    sources: Catalog, targets: Catalog, forms: np.ndarray, tolerances: Tolerances, closest: bool = True
+    sources: Catalog, targets: Catalog, forms: np.ndarray, tolerances: Tolerances, spanning: bool = False
 ) -> Matches:
     """Test one direction for these ordered forms of `sources`, against all ordered forms of `targets`."""
-    keys = sources.keys[forms]
-    starts, stops = np.searchsorted(targets.keys, keys), np.searchsorted(targets.keys, keys, side="right")
-    forms, starts, stops = (values[stops > starts] for values in (forms, starts, stops))
+    starts, stops = ragged.equal_ranges(targets.keys, sources.keys[forms])
+    others = stops - starts > (sources is targets)
+    forms, starts, stops = forms[others], starts[others], stops[others]
     if not len(forms):
         return Matches(forms, forms, np.zeros(0))
     involved = sharing_keys(targets, sources.keys[forms])
-    starts, stops = np.searchsorted(involved, starts), np.searchsorted(involved, stops)
-    found = match_ranges(
-        sources.cells.take(forms), targets.cells.take(involved), starts, stops, tolerances, closest
-    )
+    ours = side_of(sources.cells.take(forms), sources.owners[forms], tolerances)
+    theirs = side_of(targets.cells.take(involved), targets.owners[involved], tolerances)
+    found = match_ranges(ours, theirs, *np.searchsorted(involved, [starts, stops]), tolerances, spanning)
     return Matches(forms[found.first], involved[found.second], found.distances)
 
 
 def sharing_keys(catalog: Catalog, keys: np.ndarray) -> np.ndarray:
     """Return the ordered forms that have any of these keys."""
-    keys = np.unique(keys)
-    return ragged.ranges(
-        np.searchsorted(catalog.keys, keys), np.searchsorted(catalog.keys, keys, side="right")
-    )[0]
+    return ragged.ranges(*ragged.equal_ranges(catalog.keys, np.unique(keys)))[0]
 
 
 def disordered_matches(first: Listing, second: Listing, forms: np.ndarray, tolerances: Tolerances) -> Matches:
@@ -64,15 +61,15 @@ def disordered_matches(first: Listing, second: Listing, forms: np.ndarray, toler
     return _as_matches(found)
 
 
-def duplicates(first: Listing, second: Listing, tolerances: Tolerances) -> Pairs:
+def duplicates(first: Listing, second: Listing, tolerances: Tolerances, spanning: bool = False) -> Pairs:
     """Return the pairs that are the same crystal, in either direction. `second` may be far the larger."""
     ours, theirs = first.catalog, second.catalog
     shared = sharing_keys(theirs, ours.keys)
     if not (len(shared) or len(ours.disordered) or len(theirs.disordered)):
         return as_pairs(first, second, _as_matches([]))
-    backward = lay_on(theirs, ours, shared, tolerances)
+    backward = lay_on(theirs, ours, shared, tolerances, spanning)
     parts = [
-        lay_on(ours, theirs, np.arange(len(ours.keys)), tolerances),
+        lay_on(ours, theirs, np.arange(len(ours.keys)), tolerances, spanning),
         Matches(backward.second, backward.first, backward.distances),
         disordered_matches(first, second, np.arange(len(ours.owners)), tolerances),
     ]

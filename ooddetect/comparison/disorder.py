@@ -8,10 +8,11 @@ import numpy as np
 
 from ooddetect import ragged
 from ooddetect.batch import StructureBatch
+from ooddetect.comparison.catalog import Catalog
 from ooddetect.crystal.cells import Cells
-from ooddetect.crystal.matching import Alignment, Tolerances, alignment
+from ooddetect.crystal.matching import Alignment, alignment
+from ooddetect.crystal.tolerances import Tolerances
 from ooddetect.elements import TABLE_SIZE
-from ooddetect.leakage.catalog import Catalog
 
 ROUNDING = 1e-6
 # A supercell's vectors may each be off by this many of the small cell's (V/N)^⅓, if that is the tighter limit.
@@ -32,7 +33,10 @@ class Listing:
     """A catalog with the structures that it lists, which hold the occupancies."""
 
     def __init__(self, catalog: Catalog, batch: StructureBatch, tolerances: Tolerances) -> None:
-        self.catalog, self.batch, self._tolerance = catalog, batch, tolerances.occupancy
+        self.catalog, self.batch, self.tolerances = catalog, batch, tolerances
+
+    def within(self, classes: np.ndarray) -> "Listing":
+        return Listing(self.catalog.within(classes), self.batch, self.tolerances)
 
     def mixed_cell(self, form: int) -> MixedCell:
         cell, batch = self.catalog.cells.take(np.array([form])), self.batch
@@ -54,7 +58,7 @@ class Listing:
         sites = np.repeat(batch.offsets[self.catalog.owners], cells.site_counts) + cells.sources
         occupants, offsets = ragged.select_rows(batch.occupant_offsets, sites)
         bits = np.uint64(1) << (batch.occupant_numbers[occupants] % 64).astype(np.uint64)
-        essential = bits * (batch.occupancies[occupants] > self._tolerance + ROUNDING)
+        essential = bits * (batch.occupancies[occupants] > self.tolerances.occupancy + ROUNDING)
         starts = offsets[cells.offsets[:-1]]
         return np.bitwise_or.reduceat(bits, starts), np.bitwise_or.reduceat(essential, starts)
 

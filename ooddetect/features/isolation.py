@@ -6,7 +6,7 @@ from typing import TypeVar
 import numpy as np
 
 from ooddetect.errors import OODDetectError
-from ooddetect.features import Features
+from ooddetect.features.base import Features
 
 T = TypeVar("T")
 

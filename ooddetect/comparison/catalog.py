@@ -8,14 +8,15 @@ from typing import NamedTuple
 import numpy as np
 
 from ooddetect import ragged
+from ooddetect.comparison.forms import Forms
 from ooddetect.crystal.cells import KINDS_PER_MIX, Cells
-from ooddetect.crystal.matching import Tolerances
 from ooddetect.crystal.primitive import EXACT_ANGSTROM
+from ooddetect.crystal.tolerances import Tolerances
 from ooddetect.keys import hashed
-from ooddetect.leakage.forms import Forms
 
 # A fold this far within the tolerance stays within it under noise, so the unfolded cell is not needed.
 SURE_FOLD = 0.3
+CLASS_STRIDE = np.uint64(0xD1342543DE82EF95)  # Any large odd number; class 0 leaves a key as it is.
 
 
 class Catalog(NamedTuple):
@@ -32,6 +33,18 @@ class Catalog(NamedTuple):
     @property
     def disordered(self) -> np.ndarray:
         return np.arange(len(self.keys), len(self.owners))
+
+    def within(self, classes: np.ndarray) -> "Catalog":
+        """Keep the structures of class 0 and up, with ordered ones matching only others of their class."""
+        ordered = len(self.keys)
+        kept = np.flatnonzero(classes[self.owners] >= 0)
+        front = kept[kept < ordered]
+        keys = self.keys[front] + classes[self.owners[front]].astype(np.uint64) * CLASS_STRIDE
+        order = np.argsort(keys, kind="stable")
+        rows = np.concatenate([front[order], kept[kept >= ordered]])
+        return Catalog(
+            self.cells.take(rows), self.owners[rows], keys[order], *(field[rows] for field in self[3:])
+        )
 
 
 def catalog_of(forms: Forms, tolerances: Tolerances) -> Catalog:

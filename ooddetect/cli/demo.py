@@ -1,0 +1,46 @@
+"""`ooddetect demo`."""
+
+import tempfile
+from pathlib import Path
+
+from ooddetect.cli import terminal
+
+DIMENSIONS = ("composition", "structure", "scale", "condition", "knn")
+
+
+def demo() -> None:
+    """Fit, score and serve a small built-in example. Nothing is downloaded."""
+    import ooddetect
+    from ooddetect import example
+    from ooddetect.cli.summary import leak_of
+    from ooddetect.features.warm_up import warm_up
+    from ooddetect.service.server import Server
+
+    terminal.note_first_run()
+    warm_up()
+    out, training, candidates = terminal.console(), example.training_set(), example.candidates()
+    profile = ooddetect.fit(training, workers=1)
+    (table,) = profile.score_batches([candidates])
+    rows = table.to_pylist()
+
+    out.print(f"Training set: {profile.size} oxides in five structure types, at 0 K.\n", style="bold")
+    verdicts = ([row["id"], *(row[f"{name}_status"] for name in DIMENSIONS)] for row in rows)
+    out.print(terminal.grid(["candidate", *DIMENSIONS], verdicts))
+    for row in rows:
+        out.print(f"\n{row['id']}", style="bold")
+        lines = [
+            f"{name}: {row[f'{name}_reason'].partition('; not stated')[0]}"
+            for name in DIMENSIONS
+            if row[f"{name}_status"] == "out"
+        ]
+        for line in lines + [f"leak: {leak_of(row)}"] * bool(leak_of(row)) or ["nothing is out, and no leak"]:
+            out.print(terminal.indented(line, 2))
+
+    with tempfile.TemporaryDirectory() as folder:
+        profile.save(path := Path(folder, "demo.ood"))
+        with Server([path]) as server, ooddetect.Client(server.address) as client:
+            served = [row for part in client.score_batches([candidates]) for row in part.to_pylist()]
+    out.print(
+        f"\nThrough a gRPC server at {server.address}: {'the same' if served == rows else 'DIFFERENT'} results."
+    )
+    out.print("Next: ooddetect fit TRAINING -o my.ood, then ooddetect score my.ood CANDIDATES")

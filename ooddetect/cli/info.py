@@ -1,0 +1,36 @@
+"""`ooddetect info`."""
+
+import json
+
+from ooddetect.cli import terminal
+from ooddetect.cli.options import AsJson, ProfilePath, plugin_files, shared_options
+
+
+@shared_options(plugins=plugin_files)
+def info(profile: ProfilePath, as_json: AsJson = False) -> None:
+    """Show a profile's training distribution and every boundary."""
+    import ooddetect
+
+    facts = ooddetect.load(profile).info()
+    if as_json:
+        print(json.dumps(facts, indent=2))
+        return
+    out, detectors, notes = terminal.console(), facts.pop("detectors"), facts.pop("notes")
+    out.print(terminal.plain(f"{profile}: {facts.pop('size'):,} training structures"), style="bold")
+    terminal.print_details(out, facts)
+    for note in notes:
+        out.print(terminal.indented(f"{note}.", 2), style="yellow")
+    for name, detector in detectors.items():
+        out.print(f"\n{name}: {detector['description']}", style="bold")
+        terminal.print_details(out, detector["training"] | {"settings": detector["settings"]})
+        rows = [
+            (
+                rule,
+                limits.pop("severity"),
+                limits.pop("description"),
+                {k: v for k, v in limits.items() if k != "adaptive"},
+            )
+            for rule, limits in detector["rules"].items()
+        ]
+        if rows:
+            out.print(terminal.indented(terminal.grid(["rule", "gives", "when", "limits"], rows), 2))

@@ -1,0 +1,32 @@
+"""`ooddetect inspect`."""
+
+from typing import TYPE_CHECKING
+
+from ooddetect.cli import terminal
+from ooddetect.cli.options import Inputs, Output, plugin_files, protect, read_options, shared_options
+
+if TYPE_CHECKING:
+    from ooddetect.io import ReadOptions
+
+
+@shared_options(plugins=plugin_files, reading=read_options)
+def inspect(inputs: Inputs, output: Output = None, *, reading: "ReadOptions") -> None:
+    """Show what is read from each entry, and why any can't be."""
+    from ooddetect.batch import StructureBatch
+    from ooddetect.cli.summary import Errors
+    from ooddetect.io import ReadReport, inspect_table, stream
+
+    protect(inputs, output)
+    report, errors, schema = ReadReport(), Errors(), inspect_table(StructureBatch.concatenate([])).schema
+    batches = stream(inputs, reading, report)
+    with (
+        terminal.table_output(output, schema) as write,
+        terminal.progress("Reading", report.expected_total) as advance,
+    ):
+        for table in map(inspect_table, batches):
+            write(table)
+            errors.add(table)
+            advance(len(table))
+    for warning in report.warnings():
+        terminal.say(warning)
+    errors.report()

@@ -1,0 +1,35 @@
+"""`ooddetect plugins`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ooddetect.cli import terminal
+from ooddetect.cli.options import option, plugin_files
+
+app = typer.Typer(help="List the plugins, or write a new one.")
+KINDS = ("detector", "descriptor", "reader")
+
+
+@app.callback(invoke_without_command=True)
+def list_plugins(
+    context: typer.Context,
+    plugin: Annotated[list[Path] | None, option("Include a Python file; may be repeated.", "FILE.py")] = None,
+) -> None:
+    if context.invoked_subcommand:
+        return
+    from ooddetect.plugins import installed
+
+    plugin_files(plugin)
+    found, rows = installed(), []
+    for kind in KINDS:
+        for name, (source, item) in found.named(f"ooddetect_{kind}s").items():
+            about = (
+                item.description() + " Off unless asked for." * (not item.by_default)
+                if kind == "detector"
+                else ""
+            )
+            rows.append((kind, name, source, about))
+    rows += [("broken", "", source, why) for source, why in found.broken.items()]
+    terminal.console().print(terminal.grid(["kind", "name", "plugin", ""], rows))

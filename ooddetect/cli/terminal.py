@@ -1,0 +1,154 @@
+"""What commands show: messages and progress on standard error, tables on standard output."""
+
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    from ooddetect.batch import StructureBatch
+    from ooddetect.io import ReadOptions
+
+STYLES = {"in": "green", "near": "yellow", "out": "bold red", "unknown": "dim"}
+SHOWN_ROWS = 20
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+
+
+def plain(text: str) -> str:
+    """Ids and messages hold users' text, which must not steer the terminal."""
+    return _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)
+
+
+def say(message: str) -> None:
+    print(plain(message), file=sys.stderr)
+
+
+def console(stderr: bool = False) -> "Console":
+    from rich.console import Console
+
+    is_terminal = (sys.stderr if stderr else sys.stdout).isatty()
+    return Console(
+        stderr=stderr, markup=False, emoji=False, highlight=False, width=None if is_terminal else 120
+    )
+
+
+def shown(value: Any) -> str:
+    if value is None or isinstance(value, bool):
+        return {None: "", True: "yes", False: "no"}[value]
+    if isinstance(value, Mapping):
+        return ", ".join(f"{key} {shown(item)}" for key, item in value.items())
+    if isinstance(value, list):
+        return f"[{', '.join(map(shown, value))}]"
+    if isinstance(value, int | float):
+        return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+    return plain(str(value))
+
+
+def grid(headers: Sequence[str], rows: Iterable[Sequence[Any]]) -> "Table":
+    from rich import box
+    from rich.table import Table
+    from rich.text import Text
+
+    def cell(value: Any) -> "Text":
+        text = shown(value)
+        return Text(text, STYLES.get(text, ""))
+
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for header in headers:
+        table.add_column(cell(header), overflow="fold")
+    for row in rows:
+        table.add_row(*map(cell, row))
+    return table
+
+
+def print_details(out: "Console", details: Mapping[str, Any]) -> None:
+    """Print JSON values: a list of like records as a table, and anything else on a line."""
+    for name, value in details.items():
+        if isinstance(value, list) and value and isinstance(value[0], Mapping):
+            out.print(f"  {plain(name)}:")
+            out.print(indented(grid(list(value[0]), (record.values() for record in value[:SHOWN_ROWS])), 4))
+            if len(value) > SHOWN_ROWS:
+                out.print(f"    and {len(value) - SHOWN_ROWS:,} more (see --json)")
+        elif isinstance(value, Mapping) and len(value) > SHOWN_ROWS // 2:
+            first = {
+                key: next(iter(v.values())) if isinstance(v, Mapping) else v
+                for key, v in list(value.items())[:8]
+            }
+            out.print(indented(f"{plain(name)} ({len(value):,}): {shown(first)}, …", 2))
+        elif value not in (None, [], {}):
+            out.print(indented(f"{plain(name)}: {shown(value)}", 2))
+
+
+def indented(content: Any, spaces: int) -> Any:
+    from rich.padding import Padding
+
+    return Padding(content, (0, 0, 0, spaces), expand=False)
+
+
+@contextmanager
+def progress(label: str, total: int | None) -> Iterator[Callable[[int], None]]:
+    """Yield a function that takes how many more structures are done."""
+    if not sys.stderr.isatty():
+        yield lambda _: None
+        return
+    from rich import progress as bars
+
+    columns = label, bars.BarColumn(), bars.MofNCompleteColumn(), bars.TimeRemainingColumn()
+    with bars.Progress(*columns, console=console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(label, total=total)
+        yield lambda count: bar.advance(task, count)
+
+
+def note_first_run() -> None:
+    from ooddetect.crystal import cache
+
+    if not cache.is_complete():
+        say("First run: compiling the kernels, which takes under a minute.")
+
+
+def read_whole(inputs: Sequence[str], reading: "ReadOptions") -> "StructureBatch":
+    import warnings
+
+    from ooddetect.io import read
+
+    with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
+        batch = read(inputs, **vars(reading))
+    for warning in caught or ():
+        say(str(warning.message))
+    return batch
+
+
+@contextmanager
+def table_output(
+    path: Path | None, schema: "pa.Schema", preview: bool = True
+) -> Iterator[Callable[["pa.Table"], None]]:
+    """Yield a writer: to the file, as CSV to a pipe, or of the first rows to a terminal."""
+    from ooddetect.io.write import TableWriter
+
+    if path or not sys.stdout.isatty():
+        with TableWriter(path, schema) as writer:
+            yield writer.write
+        return
+    rows, sizes = list[dict[str, Any]](), []
+
+    def keep(table: "pa.Table") -> None:
+        rows.extend(table.slice(0, SHOWN_ROWS - len(rows)).to_pylist())
+        sizes.append(len(table))
+
+    yield keep
+    if preview and rows:
+        console().print(grid(schema.names, (row.values() for row in rows)))
+        if sum(sizes) > len(rows):
+            say(f"… and {sum(sizes) - len(rows):,} more rows. Write them all with -o FILE.")
+
+
+def write_table(path: Path | None, table: "pa.Table") -> None:
+    with table_output(path, table.schema) as write:
+        write(table)

@@ -1,0 +1,90 @@
+"""A whole set of structures, ready to be compared with itself or another."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+
+from ooddetect import records
+from ooddetect.batch import StructureBatch
+from ooddetect.comparison.catalog import catalog_of
+from ooddetect.comparison.disorder import Listing
+from ooddetect.comparison.forms import forms
+from ooddetect.comparison.frames import find_frames
+from ooddetect.comparison.grouping import groups_of
+from ooddetect.comparison.search import Pairs, duplicates
+from ooddetect.crystal.tolerances import PRESETS, Tolerances
+from ooddetect.errors import WorkLimitError
+from ooddetect.features.bulk import featurize
+from ooddetect.intake import id_order, needing_geometry, usable
+
+T = TypeVar("T")
+STANDARD, STRICT = PRESETS["standard"], PRESETS["strict"]
+_PLACE = "\0place"  # a column that no file can have
+
+
+class Collection:
+    """The usable structures of a batch, sorted by id so that no result depends on the input's order."""
+
+    def __init__(self, batch: StructureBatch, skip_errors: bool, threads: int) -> None:
+        numbered = usable(needing_geometry(batch.with_columns({_PLACE: np.arange(len(batch))})), skip_errors)
+        features = featurize(numbered[id_order(numbered)], [forms], skip_errors)
+        self.batch, self._forms, self.threads = features.batch, features[forms], threads
+        self.places = self.batch.columns[_PLACE]  # each one's row in the input
+        self.primitive_sizes = self._forms.cells.site_counts[self._forms.offsets[:-1]]
+        self._listings: dict[Tolerances, Listing] = {}
+
+    def listing(self, tolerances: Tolerances) -> Listing:
+        if tolerances not in self._listings:
+            self._listings[tolerances] = Listing(catalog_of(self._forms, tolerances), self.batch, tolerances)
+        return self._listings[tolerances]
+
+    def groups(self, tolerances: Tolerances, within: np.ndarray | None = None) -> np.ndarray:
+        """The first structure of each one's group, among those of one class `within`."""
+        listing = self.listing(tolerances) if within is None else self.listing(tolerances).within(within)
+        return self._naming_faults(lambda: groups_of([listing], self.threads), listing, listing)
+
+    @cached_property
+    def frames(self) -> np.ndarray:
+        return find_frames(self.batch)
+
+    def relation(self, tolerances: Tolerances | None) -> tuple[list[Listing], np.ndarray]:
+        """Return what matches what, and the groups. With no tolerances asked for, frames match only strictly."""
+        if tolerances is None and self.frames.any():
+            listings = [self.listing(STANDARD).within(np.where(self.frames, -1, 0)), self.listing(STRICT)]
+            return listings, groups_of(listings, self.threads)
+        return [self.listing(tolerances or STANDARD)], self.groups(tolerances or STANDARD)
+
+    def pairs_with(self, other: "Collection", tolerances: Tolerances) -> Pairs:
+        ours, theirs = self.listing(tolerances), other.listing(tolerances)
+
+        def share(thread: int) -> Pairs:
+            return duplicates(
+                _only(ours, np.arange(thread, len(self.batch), self.threads)), theirs, tolerances
+            )
+
+        with ThreadPoolExecutor(self.threads) as pool:
+            parts = self._naming_faults(lambda: list(pool.map(share, range(self.threads))), ours, theirs)
+        return records.concatenate(parts)
+
+    def _naming_faults(self, work: Callable[[], T], ours: Listing, theirs: Listing) -> T:
+        """Run a search. If it hits a work limit, find the structure to blame."""
+        try:
+            return work()
+        except WorkLimitError as error:
+            suspects = np.arange(len(self.batch))
+            while len(suspects) > 1:
+                suspects, rest = np.array_split(suspects, 2)
+                with suppress(WorkLimitError):
+                    duplicates(_only(ours, suspects), theirs, ours.tolerances)
+                    suspects = rest
+            raise WorkLimitError(f"{self.batch.ids[suspects[0]]}: {error} Or leave it out.") from error
+
+
+def _only(listing: Listing, rows: np.ndarray) -> Listing:
+    classes = np.full(len(listing.batch), -1)
+    classes[rows] = 0
+    return listing.within(classes)
