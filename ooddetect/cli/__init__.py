@@ -9,13 +9,27 @@ from typing import Annotated
 import typer
 
 from ooddetect import __version__
-from ooddetect.cli import compare, demo, explain, fit, info, inspect, plugins, score, serve
+from ooddetect.cli import (
+    audit,
+    calibrate,
+    compare,
+    demo,
+    explain,
+    fit,
+    info,
+    inspect,
+    plugins,
+    score,
+    serve,
+    split,
+)
 from ooddetect.errors import OODDetectError
 
 COMMANDS = {
     "Start here": [demo.demo],
     "Profiles": [fit.fit, fit.refit, info.info, score.score, explain.explain, serve.serve],
     "Data sets": [inspect.inspect, compare.leakage, compare.dedup],
+    "Evaluation": [split.split, audit.audit, audit.ablate, calibrate.calibrate],
 }
 
 

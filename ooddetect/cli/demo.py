@@ -29,7 +29,7 @@ def demo() -> None:
     for row in rows:
         out.print(f"\n{row['id']}", style="bold")
         lines = [
-            f"{name}: {row[f'{name}_reason'].partition('; not stated')[0]}"
+            f"{name}: {row[f'{name}_reason'].partition('; ')[0]}"
             for name in DIMENSIONS
             if row[f"{name}_status"] == "out"
         ]

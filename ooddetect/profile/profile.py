@@ -1,5 +1,6 @@
 """A characterized training set."""
 
+import copy
 import logging
 import os
 import tempfile
@@ -26,7 +27,7 @@ from ooddetect.plugins import FILE_MODULE_PREFIX, installed
 from ooddetect.profile import settings, storage
 from ooddetect.profile.explaining import explain_batch
 from ooddetect.profile.fitting import fit_detectors
-from ooddetect.profile.scoring import schema_of, score_batch
+from ooddetect.profile.scoring import Layer, schema_of, score_batch
 from ooddetect.profile.settings import Selection
 from ooddetect.profile.tasks import start_scoring
 from ooddetect.workers import InlinePool, WorkerPool, all_cores
@@ -71,10 +72,10 @@ class Profile:
         self, training: StructureBatch, detectors: Sequence[Detector], about: Mapping[str, Any]
     ) -> None:
         self.training = training  # sorted by id
-        self.detectors = {detector.name: detector for detector in detectors}
+        self.detectors = {detector.name: detector for detector in _stacked(detectors)}
         self.about = about
         self._file: tuple[Path, os.stat_result] | None = None
-        self._schemas = {tuple(self.detectors): schema_of(detectors)}
+        self._schemas = {tuple(self.detectors): schema_of(list(self.detectors.values()))}
 
     def __repr__(self) -> str:
         return f"<Profile of {self.size:,} structures: {', '.join(self.detectors)}>"
@@ -181,9 +182,7 @@ class Profile:
             classes[name](settings.resolve(classes[name], self.about["preset"], changes)) for name in names
         ]
         fit_detectors(added, self.training, pool_size(workers, self.size))
-        return Profile(
-            self.training, list((self.detectors | {d.name: d for d in added}).values()), self.about
-        )
+        return self._with(added)
 
     def with_references(
         self, references: Mapping[str, Any], *, workers: int | None = None, skip_errors: bool = False
@@ -202,7 +201,25 @@ class Profile:
             sets.append(_from_source(batch[id_order(batch)], name))
         known, new = StructureBatch.concatenate(sets), type(old)(old.settings)
         fit_detectors([new], known, pool_size(workers, len(known)), skip_errors)
-        return Profile(self.training, list((self.detectors | {new.name: new}).values()), self.about)
+        return self._with([new])
+
+    def with_layer(self, layer: Layer, data: StructureBatch, skip_errors: bool = False) -> "Profile":
+        """Return a profile with this layer fitted on `data`, in place of any of its name."""
+        layer.below = {name: d for name, d in self.detectors.items() if not isinstance(d, Layer)}
+        fit_detectors([layer], data, None, skip_errors)
+        return Profile(self.training, list((self.detectors | {layer.name: layer}).values()), self.about)
+
+    def _with(self, fitted: Sequence[Detector]) -> "Profile":
+        profile = Profile(
+            self.training, list((self.detectors | {d.name: d for d in fitted}).values()), self.about
+        )
+        profile._refit_layers()
+        return profile
+
+    def _refit_layers(self) -> None:
+        for layer in self.detectors.values():
+            if isinstance(layer, Layer):
+                fit_detectors([layer], layer.training, None)
 
     @classmethod
     def open(cls, path: Path, selection: Selection | None = None, verify: bool = True) -> Self:
@@ -213,6 +230,8 @@ class Profile:
             detector_classes(selection),
         )
         names = settings.select(selection, stored, stored) if selection else list(stored)
+        if any(issubclass(classes.get(name, Detector), Layer) for name in names):
+            names = list(stored)
         detectors, stale = [], []
         for name in names:
             entry = stored[name]
@@ -239,8 +258,11 @@ class Profile:
                 detector.name,
                 path,
             )
-            fit_detectors([detector], detector.training, None)
+            if not isinstance(detector, Layer):
+                fit_detectors([detector], detector.training, None)
         profile = cls(training, detectors, tree["about"])
+        if stale:
+            profile._refit_layers()
         profile.digest, profile._file = digest, None if stale else (path, path.stat())
         return profile
 
@@ -288,6 +310,15 @@ class Profile:
                 digest = packed.digest
             classes = [type(detector) for detector in self.detectors.values()]
             yield stack.enter_context(WorkerPool(partial(start_scoring, path, digest, classes), workers))
+
+
+def _stacked(detectors: Sequence[Detector]) -> list[Detector]:
+    """Return the detectors, and after them a copy of each layer that rests on them."""
+    below = {detector.name: detector for detector in detectors if not isinstance(detector, Layer)}
+    layers = [copy.copy(detector) for detector in detectors if isinstance(detector, Layer)]
+    for layer in layers:
+        layer.below = below
+    return [*below.values(), *layers]
 
 
 def _from_source(batch: StructureBatch, name: str) -> StructureBatch:

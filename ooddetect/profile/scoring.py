@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from ooddetect.composition import formulas
 from ooddetect.detectors.base import Detector
 from ooddetect.detectors.rules import judge
 from ooddetect.errors import PluginError
-from ooddetect.features import Features
+from ooddetect.features import Feature, Features
 from ooddetect.features.cells import validity
 from ooddetect.features.isolation import isolated
 from ooddetect.results import COLUMN_TYPES, ENTRY_COLUMNS, LEAK_FLAGS, VERDICT_COLUMNS, arrow_array
@@ -21,6 +22,21 @@ Columns = dict[str, Any]
 FAULTS = "faults"  # among a detector's columns: why it failed on each row, or None
 ALL_IN = "no rule fired"
 BARE_FORMULA = "only a formula was given"
+
+
+class Layer(Detector):
+    """A stage on top of a profile's detectors, such as a calibration. Unlike them, it may read results.
+
+    Its `training` is its own data. It is fitted again whenever a detector below it is.
+    """
+
+    by_default = False
+    below: Mapping[str, Detector]
+
+
+def results_of(detector: Detector) -> Feature[Columns]:
+    """A detector's columns, as a feature, so that a layer gets them without scoring again."""
+    return Feature(f"{detector.name}.results", partial(detector_columns, detector))
 
 
 def columns_of(detector: Detector) -> dict[str, type]:
@@ -56,13 +72,13 @@ def score_batch(detectors: Sequence[Detector], schema: pa.Schema, batch: Structu
             table.fill(
                 slice(None), {f"{detector.name}_status": "unknown", f"{detector.name}_reason": skipped}
             )
-        for rows, result in views.run(partial(detector_columns, detector), batch.ok & (skipped == None)):  # noqa: E711
+        for rows, result in views.run(itemgetter(results_of(detector)), batch.ok & (skipped == None)):  # noqa: E711
             if isinstance(result, str):
                 result = {
                     FAULTS: np.array([result], object),
                     f"{detector.name}_reason": f"it failed: {result}",
                 }
-            faults = result.pop(FAULTS, ())
+            faults = result.get(FAULTS, ())
             table.fill(rows, result)
             for row, fault in zip(rows, faults, strict=False):
                 if fault:

@@ -1,0 +1,3 @@
+from ooddetect.cli import main
+
+main()
