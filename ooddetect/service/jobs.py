@@ -24,7 +24,7 @@ class Job:
     request_structures: int
 
     def __init__(self, detectors: Sequence[str] | None, profile: str | None) -> None:
-        self._detectors = detectors
+        self._detectors = detectors.replace(",", " ").split() if isinstance(detectors, str) else detectors
         self._profile = profile
         self.profile_hash = ""
 

@@ -24,5 +24,5 @@ class JsonFormatter(logging.Formatter):
 def log_json_to_stderr(level: str) -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(JsonFormatter())
-    logging.basicConfig(handlers=[handler])
+    logging.basicConfig(handlers=[handler], force=True)
     logging.getLogger("ooddetect").setLevel(level.upper())

@@ -15,6 +15,8 @@ from ooddetect.service.structures import decode_structures
 from ooddetect.service.tables import encode_columns, encode_results
 from ooddetect.service.v1 import scoring_pb2 as pb
 
+WARM_UP_STRUCTURES = 8
+
 Detectors = tuple[str, ...]  # Empty for all.
 
 
@@ -53,6 +55,9 @@ class ServingTask:
 
         self._profile = ooddetect.load(path)
         self._score = start_scoring(path, self._profile.digest)
+        # Kernels and indexes load on first use, which no caller should have to wait for.
+        training = self._profile.training
+        self._score(training[training.site_counts.argsort()[:WARM_UP_STRUCTURES]], None)
         self._layout = lru_cache(maxsize=32)(self._find_layout)
 
     def __call__(self, parcel: Parcel, method: Callable[..., Any], detectors: Detectors = ()) -> Any:

@@ -21,7 +21,7 @@ from tests.workers.processes import wait_until
 
 ROOT = Path(__file__).parents[2]
 TRAP_PLUGIN = Path(__file__).with_name("trap_plugin.py")
-OODDETECT = [sys.executable, "-c", "from ooddetect.cli import main; main()"]
+OODDETECT = [sys.executable, "-m", "ooddetect"]
 
 SALT_CIF = """data_salt
 _cell_length_a 3.4
@@ -88,12 +88,25 @@ class Gate:
 class ServerProcess:
     """`ooddetect serve` on a free loopback port."""
 
-    def __init__(self, folder, *arguments, listen="127.0.0.1:0"):
+    def __init__(self, folder, *arguments):
         self._log = Path(tempfile.mkdtemp(dir=folder), "log")
-        command = [*OODDETECT, "serve", "--listen", listen, "--metrics", "127.0.0.1:0", "--workers", "1"]
+        command = [
+            *OODDETECT,
+            "serve",
+            "--listen",
+            "127.0.0.1:0",
+            "--metrics",
+            "127.0.0.1:0",
+            "--workers",
+            "1",
+        ]
         with self._log.open("w") as log:
             self.process = subprocess.Popen([*command, "--plugin", TRAP_PLUGIN, *arguments], stderr=log)
-        self.address = self.wait_for("listening")["address"]
+        try:
+            self.address = self.wait_for("listening")["address"]
+        except BaseException:
+            self.process.kill()
+            raise
         self.channel = grpc.insecure_channel(self.address, [("grpc.enable_http_proxy", 0)])
         self.stub = ScoringServiceStub(self.channel)
 
