@@ -1,0 +1,1 @@
+"""Splits that match a claim."""
