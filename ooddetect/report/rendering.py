@@ -1,0 +1,45 @@
+"""Filling a template, so that users' text stays text."""
+
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+import jinja2
+from plotly.offline import get_plotlyjs
+
+from ooddetect import __version__
+from ooddetect.atomic import atomic_write
+
+Destination = str | os.PathLike[str]
+
+
+def number(value: Any, signed: bool = False) -> str:
+    """Three significant digits, and whole numbers in full."""
+    if value is None or isinstance(value, str):
+        return value or "–"
+    digits = ",.0f" if isinstance(value, int) or abs(value) >= 100 or value == 0 else "#.3g"
+    return f"{value:{'+' * signed}{digits}}".replace("-", "−")
+
+
+def markdown_text(value: Any) -> str:
+    """Markdown has no markup without these characters, and no autolink without `://`, `www.` or `@`."""
+    return re.sub(r"([\\`*_\[\]<>|&~$#@]|:(?=//)|(?<=www)\.)", r"\\\1", " ".join(str(value).split()))
+
+
+def render(template: str, path: Destination, **context: Any) -> None:
+    is_page = template.endswith(".html")
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("ooddetect.report"),
+        autoescape=is_page,
+        finalize=None if is_page else markdown_text,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    environment.filters |= {"number": number, "percent": "{:.1%}".format}
+    text = environment.get_template(template).render(version=__version__, plotly=get_plotlyjs, **context)
+    with atomic_write(Path(path)) as file:
+        file.write(text.encode(errors="replace"))
