@@ -4,8 +4,10 @@ import hashlib
 import importlib.util
 import logging
 import os
+import re
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, redirect_stdout
 from functools import lru_cache, partial
 from importlib import import_module, invalidate_caches
 from importlib.metadata import entry_points
@@ -20,6 +22,16 @@ from ooddetect.errors import PluginError
 FILES_VARIABLE = "OODDETECT_PLUGINS"
 FILE_MODULE_PREFIX = "ooddetect_file__"
 BUILT_IN = "built-in"
+RESERVED_NAMES = (
+    "default",
+    "leakage",
+    "matching",
+)  # `--detectors` and the settings have other uses for them.
+OFFERED_TYPES = {
+    "ooddetect_detectors": "ooddetect.Detector",
+    "ooddetect_descriptors": "ooddetect.Feature",
+    "ooddetect_readers": "ooddetect.io.Reader",
+}
 
 log = logging.getLogger(__name__)
 _reported: set[str] = set()
@@ -55,8 +67,8 @@ class Plugins:
 
     def __init__(self, built_in: bool) -> None:
         self.broken: dict[str, str] = {}
-        self._manager = pluggy.PluginManager(hooks.PROJECT)
-        self._manager.add_hookspecs(hooks)
+        self._named: dict[str, Mapping[str, Offer]] = {}
+        self._manager = _new_manager()
         if built_in:
             self._manager.register(import_module("ooddetect.detectors.built_in"), BUILT_IN)
         invalidate_caches()
@@ -69,40 +81,86 @@ class Plugins:
         """Return what each plugin's hook gives, in a fixed order."""
         offers = []
         for implementation in getattr(self._manager.hook, hook).get_hookimpls():
-            try:
-                items = implementation.function(*args[: len(implementation.argnames)]) or ()
-                offers += [Offer(implementation.plugin_name, item) for item in items]
-            except Exception as error:
-                self._fail(implementation.plugin_name, error)
+            with self._guarded(implementation.plugin_name):
+                items = implementation.function(*args[: len(implementation.argnames)])
+                if hook in OFFERED_TYPES:
+                    offers += [Offer(implementation.plugin_name, item) for item in _checked(hook, items)]
         return offers
 
-    def named(self, hook: str) -> dict[str, Offer]:
+    def named(self, hook: str) -> Mapping[str, Offer]:
         """Return a hook's items by name. Two of one name are an error."""
-        found: dict[str, Offer] = {}
-        for offer in self.call(hook):
-            name = getattr(offer.item, "name", None)
-            if not isinstance(name, str) or not name.isidentifier():
-                self._fail(offer.plugin, ValueError(f"{offer.item!r} needs a `name` such as 'my_detector'"))
-            elif found.setdefault(name, offer).item is not offer.item:
-                raise PluginError(
-                    f"The plugins {found[name].plugin} and {offer.plugin} both offer {name!r}. "
-                    "Rename one, or uninstall one."
-                )
-        return found
+        if hook not in self._named:
+            found: dict[str, Offer] = {}
+            for offer in self.call(hook):
+                if (first := found.setdefault(offer.item.name, offer)).item is not offer.item:
+                    raise PluginError(
+                        f"The plugins {first.plugin} and {offer.plugin} both offer {offer.item.name!r}. "
+                        "Rename one, or uninstall one."
+                    )
+            self._named[hook] = found
+        return self._named[hook]
 
     def _register(self, name: str, load: Callable[[], object]) -> None:
-        try:
+        # What an import prints must not end up in a piped table.
+        with self._guarded(name), redirect_stdout(sys.stderr):
             plugin = load()
             if not self._manager.is_registered(plugin):
+                _check_hooks(plugin)
                 self._manager.register(plugin, name)
-        except (Exception, SystemExit) as error:
-            self._fail(name, error)
 
-    def _fail(self, name: str, error: BaseException) -> None:
-        self.broken[name] = f"{type(error).__name__}: {error}"
-        if name not in _reported:
-            _reported.add(name)
-            log.warning("The plugin %s failed to load and is left out: %s", name, self.broken[name])
+    @contextmanager
+    def _guarded(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except (Exception, SystemExit) as error:
+            self.broken[name] = (
+                str(error) if isinstance(error, PluginError) else f"{type(error).__name__}: {error}"
+            )
+            if name not in _reported:
+                _reported.add(name)
+                log.warning("The plugin %s failed to load and is left out: %s", name, self.broken[name])
+
+
+def _new_manager() -> pluggy.PluginManager:
+    manager = pluggy.PluginManager(hooks.PROJECT)
+    manager.add_hookspecs(hooks)
+    return manager
+
+
+def _check_hooks(plugin: object) -> None:
+    """Try it alone: pluggy keeps half of a plugin that it refuses, and passes over misspelled hooks."""
+    trial = _new_manager()
+    trial.register(plugin, "given")
+    trial.check_pending()
+    if not trial.get_hookcallers(plugin):
+        raise PluginError("it implements no hook. Put @ooddetect.hookimpl on `ooddetect_detectors`.")
+
+
+def _checked(hook: str, items: Any) -> list[Any]:
+    module, _, kind = OFFERED_TYPES[hook].rpartition(".")
+    expected, wants_classes = getattr(import_module(module), kind), hook == "ooddetect_detectors"
+    if not isinstance(items, Iterable | None):
+        raise PluginError(f"{hook} gave {items!r}. Return a list.")
+    found = list(items or ())
+    for item in found:
+        if not (
+            isinstance(item, type) and issubclass(item, expected)
+            if wants_classes
+            else isinstance(item, expected)
+        ):
+            wanted = "subclasses" if wants_classes else "instances"
+            raise PluginError(f"{hook} gave {item!r}. Return {wanted} of {OFFERED_TYPES[hook]}.")
+        if not is_usable_name(getattr(item, "name", None)):
+            raise PluginError(
+                f"{item!r} needs a `name` such as 'my_detector', and none of {', '.join(RESERVED_NAMES)}."
+            )
+    return found
+
+
+def is_usable_name(name: object) -> bool:
+    return (
+        isinstance(name, str) and bool(re.fullmatch(r"\w[\w-]*", name)) and name.lower() not in RESERVED_NAMES
+    )
 
 
 def _files() -> list[str]:
@@ -110,9 +168,8 @@ def _files() -> list[str]:
 
 
 def _import_file(path: Path) -> object:
-    name = (
-        f"{FILE_MODULE_PREFIX}{path.stem}__{hashlib.sha256(bytes(path) + path.read_bytes()).hexdigest()[:16]}"
-    )
+    digest = hashlib.sha256(bytes(path) + path.read_bytes()).hexdigest()
+    name = f"{FILE_MODULE_PREFIX}{path.stem}__{digest[:16]}"
     if name not in sys.modules:
         spec = importlib.util.spec_from_file_location(name, path)
         if spec is None or spec.loader is None:

@@ -33,3 +33,15 @@ def list_plugins(
             rows.append((kind, name, source, about))
     rows += [("broken", "", source, why) for source, why in found.broken.items()]
     terminal.console().print(terminal.grid(["kind", "name", "plugin", ""], rows))
+
+
+@app.command()
+def new(name: Annotated[str, typer.Argument(metavar="NAME", help="Such as my-detector.")]) -> None:
+    """Write a plugin package, with a detector and its tests, into ./NAME."""
+    from ooddetect.cli.plugin_template import write_package
+
+    detector = write_package(name)
+    terminal.say(
+        f"Wrote {name}/, with the detector {detector}. To install and test it:\n"
+        f"  pip install -e ./{name} pytest\n  pytest {name}"
+    )

@@ -1,7 +1,7 @@
 """Detectors of a single quantity: any measured number, or a distance to the training set."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -18,6 +18,9 @@ from ooddetect.detectors.statistics import (
 )
 from ooddetect.errors import PluginError
 from ooddetect.features import Feature, Features
+
+PROBE_COUNT = 4  # training structures that are measured again before scoring
+MAX_PROBE_DRIFT = 0.01  # in σ
 
 
 class TailDetector(Detector):
@@ -59,19 +62,31 @@ class ScalarDetector(TailDetector):
         return (Feature(f"{self.name}.measure", self._measured, self.version),)
 
     def fit(self, training: Features) -> State:
-        values = training[self.features()[0]]
-        values = values[~np.isnan(values)]
-        if not len(values):
+        measured = training[self.features()[0]]
+        rows = np.flatnonzero(~np.isnan(measured))
+        if not len(rows):
             raise PluginError(
                 f"{self.name} measured no finite number on the training set. Check its `measure`."
             )
+        values, probes = measured[rows], rows[:PROBE_COUNT]
         moments = Moments.of(values)
         floor = max(self.sigma_floor * abs(float(moments.mean)), 1e-6)
         held_out = np.sort(np.abs(moments.shift(values, floor, held_out=True)))
-        return {"moments": moments, "floor": floor, "held_out": held_out, "summary": summary(values)}
+        return {
+            "moments": moments,
+            "floor": floor,
+            "held_out": held_out,
+            "summary": summary(values),
+            "probes": {"rows": probes, "values": self._measured(Features(training.batch[probes]))},
+        }
 
     def score(self, features: Features) -> Scores:
         values, state = features[self.features()[0]], self.state
+        if self._has_drifted:
+            raise PluginError(
+                "its `measure` gives other values than at `fit`: it was edited, or is not deterministic. "
+                f"After an edit, run `ooddetect refit PROFILE --detectors {self.name}`"
+            )
         shift = np.abs(Moments(**state["moments"]).shift(values, state["floor"]))
         low, high = state["summary"]["min"], state["summary"]["max"]
         reach = shift if self.judges_by_p else np.abs(values - (low + high) / 2)
@@ -81,6 +96,13 @@ class ScalarDetector(TailDetector):
             tail_probability(state["held_out"], shift),
             self.tail_findings(reach, max((high - low) / 2, state["floor"]), reason),
         )
+
+    @cached_property
+    def _has_drifted(self) -> bool:
+        """Whoever edits a plugin may forget to raise its version, and new values must not meet old ones."""
+        state, probes = self.state, self.state["probes"]
+        drift = self._measured(Features(self.training[probes["rows"]])) - probes["values"]
+        return bool((np.abs(drift) > MAX_PROBE_DRIFT * max(state["moments"]["sigma"], state["floor"])).any())
 
     def _reason(self, values: np.ndarray, shift: np.ndarray, row: int) -> str:
         spread = self.state["summary"]
@@ -92,5 +114,8 @@ class ScalarDetector(TailDetector):
     def _measured(self, features: Features) -> np.ndarray:
         values = np.asarray(self.measure(features.batch), dtype=np.float64)
         if values.shape != (len(features),):
-            raise PluginError(f"its `measure` gave shape {values.shape} for {len(features)} structures")
+            raise PluginError(
+                f"the `measure` of {self.name} gave shape {values.shape} for {len(features)} structures, "
+                "the wrong length. Return one number for each"
+            )
         return np.where(np.isfinite(values), values, np.nan)
