@@ -8,7 +8,7 @@ from ooddetect.composition import formulas
 from ooddetect.crystal.symmetry import space_group_symbol
 from ooddetect.elements import ATOMIC_NUMBERS, SYMBOLS, TABLE_SIZE
 from ooddetect.features import Features
-from ooddetect.features.cells import lasting_symmetry
+from ooddetect.features.cells import lasting_symmetry, symmetry
 from ooddetect.features.chemistry import composition
 from ooddetect.keys import formula_keys
 
@@ -79,5 +79,5 @@ def crystal_system(features: Features) -> np.ndarray:
 
 
 def _by_space_group(features: Features, last_numbers: dict[str, int]) -> np.ndarray:
-    slots = np.searchsorted([0, *last_numbers.values()], features[lasting_symmetry].space_groups)
+    slots = np.searchsorted([0, *last_numbers.values()], features[symmetry].space_groups)
     return np.array(["", *last_numbers], object)[slots]

@@ -1,0 +1,123 @@
+"""`ooddetect split`."""
+
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from ooddetect.cli import terminal
+from ooddetect.cli.compare import tolerance_options
+from ooddetect.cli.options import COMPUTING, Inputs, Output, SkipErrors, option, protect, shared_options
+
+if TYPE_CHECKING:
+    from ooddetect.crystal.tolerances import Tolerances
+    from ooddetect.io import ReadOptions
+    from ooddetect.splits import Split
+
+KINDS = (
+    "random, stratified, composition, chemical-system, element, periodic-group, periodic-row, family, "
+    "prototype, space-group, point-group, crystal-system, joint, cluster, time, column, block, "
+    "only-composition, only-structure, only-scale, only-condition"
+)
+_parts, _kind = partial(option, panel="Parts"), partial(option, panel="For some kinds")
+
+
+def plan_options(
+    by: Annotated[str | None, option(f"What to hold out: {KINDS}.", "KIND")] = None,
+    seed: Annotated[int | None, option("The same seed gives the same split.", "N", show_default="0")] = None,
+    test: Annotated[float | None, _parts("The test part's share.", "X", show_default="0.1")] = None,
+    val: Annotated[float | None, _parts("The validation part's; may be 0.", "X", show_default="0.1")] = None,
+    val_by: Annotated[str | None, _parts("`random`, to validate in distribution.", "KIND")] = None,
+    folds: Annotated[int | None, _parts("Make so many folds, or clusters.", "K")] = None,
+    leave_one_out: Annotated[
+        bool | None, _parts("Make a fold of each group.", None, "--leave-one-out")
+    ] = None,
+    inner_folds: Annotated[int | None, _parts("Divide each training part again.", "K")] = None,
+    stratify: Annotated[
+        str | None, _parts("Balance the parts over this column.", "COL", "--stratify", "--target")
+    ] = None,
+    bins: Annotated[int | None, _parts("In so many quantile bins.", "N", show_default="10")] = None,
+    hold_out: Annotated[
+        list[str] | None, _kind("The elements, families, space groups or values to test on.", "A,B")
+    ] = None,
+    column: Annotated[str | None, _kind("The column of values, dates or runs.", "COL")] = None,
+    after: Annotated[str | None, _kind("time: test on what is later than this.", "DATE")] = None,
+    order: Annotated[str | None, _kind("block: the column that orders frames.", "COL")] = None,
+    gap: Annotated[int | None, _kind("block: frames dropped on each side.", "N", show_default="5")] = None,
+    stretches: Annotated[
+        int | None, _kind("block: held-out stretches a trajectory.", "N", show_default="1")
+    ] = None,
+) -> dict[str, Any]:
+    return dict(locals())
+
+
+@shared_options(asked=plan_options, **COMPUTING, tolerances=tolerance_options)
+def split(
+    inputs: Inputs,
+    output: Output = None,
+    recipe: Annotated[Path | None, option("Where to save it.", "FILE", show_default="beside TABLE")] = None,
+    methods: Annotated[
+        Path | None, option("Where to save that paragraph.", "FILE", show_default="beside TABLE")
+    ] = None,
+    parts: Annotated[Path | None, option("Write each part's structures there.", "FOLDER")] = None,
+    replay: Annotated[Path | None, option("Give the split of this recipe again.", "RECIPE")] = None,
+    describe: Annotated[int, option("Measure the shift in so many folds.", "N", min=0)] = 1,
+    skip_errors: SkipErrors = False,
+    *,
+    asked: dict[str, Any],
+    workers: int,
+    reading: "ReadOptions",
+    tolerances: "Tolerances | None",
+) -> None:
+    """Split structures into parts that share no group, with a recipe and a methods paragraph."""
+    from ooddetect.atomic import atomic_write
+    from ooddetect.comparison.collection import STANDARD
+    from ooddetect.features.warm_up import warm_up
+    from ooddetect.splits.making import make, plan_of, replayed
+
+    plan = plan_of(asked, replaying=replay is not None, matching=tolerances is not None)
+    if output and plan:
+        recipe, methods = (
+            recipe or output.with_suffix(".recipe.json"),
+            methods or output.with_suffix(".methods.txt"),
+        )
+    used = [*inputs, *filter(None, [replay]), *(reading.join or ())]
+    protect(used, output, recipe, methods)
+    batch = terminal.read_whole(inputs, reading)
+    if plan is None:
+        made = replayed(batch, replay or Path())
+    else:
+        terminal.note_first_run()
+        warm_up()
+        with terminal.progress("Describing", len(batch)) as advance:
+            made = make(batch, plan, tolerances or STANDARD, describe, skip_errors, workers, advance)
+
+    with terminal.table_output(output, next(made.tables()).schema) as write:
+        for table in made.tables():
+            write(table)
+    if recipe:
+        made.save(recipe)
+    if methods:
+        with atomic_write(methods) as file:
+            file.write(f"{made.methods}\n".encode())
+    if parts:
+        _write_parts(made, parts, used)
+    terminal.say("\n".join([made.methods, *made.notes]))
+    if recipe:
+        terminal.say(f"Saved the recipe to {recipe}.")
+
+
+def _write_parts(made: "Split", folder: Path, used: list[Any]) -> None:
+    from ooddetect.io.write import write_structures
+    from ooddetect.splits.folds import PARTS
+
+    folder.mkdir(parents=True, exist_ok=True)
+    count = made.get_n_splits()
+    paths = {
+        folder / f"{f'fold{fold}-' * (count > 1)}{part}.parquet": made.rows(part, fold)
+        for fold in range(count)
+        for part in PARTS
+    }
+    protect(used, *paths)
+    for path, rows in paths.items():
+        if len(rows):
+            write_structures(made.batch[rows], path)

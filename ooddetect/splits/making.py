@@ -1,0 +1,112 @@
+"""Making a split, or replaying one."""
+
+import os
+import warnings
+from dataclasses import asdict, fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ooddetect import __version__
+from ooddetect.batch import StructureBatch
+from ooddetect.comparison.collection import STANDARD
+from ooddetect.crystal.tolerances import Tolerances, asked_tolerances
+from ooddetect.errors import SettingsError
+from ooddetect.features.bonding import geometry
+from ooddetect.intake import Progress
+from ooddetect.io import read
+from ooddetect.splits import methods, recipe, shift
+from ooddetect.splits.cutting import Cutter
+from ooddetect.splits.entries import Entries, only_formulas, require_column
+from ooddetect.splits.folds import CODES
+from ooddetect.splits.kinds import kind_of
+from ooddetect.splits.plan import Plan, SplitError
+from ooddetect.splits.result import Split
+
+DESCRIBED_FOLDS = 1
+
+
+def split(
+    structures: Any,
+    by: str | None = None,
+    *,
+    replay: str | os.PathLike[str] | None = None,
+    describe: int = DESCRIBED_FOLDS,
+    preset: str | None = None,
+    workers: int | None = None,
+    skip_errors: bool = False,
+    **options: Any,
+) -> Split:
+    """Split structures so that no duplicate group, and no group of the kind `by`, lies in two parts.
+
+    Further keywords are the fields of `Plan` (`seed`, `test`, `val`, `folds`, `hold_out`, `stratify` and so
+    on) or matching tolerances, or go to `ooddetect.read`. `describe` is how many folds get their shift
+    measured, at the cost of a fit each. `replay` is a recipe file, in place of all of these.
+    """
+    tolerances = asked_tolerances(preset, options)
+    asked = {field.name: options.pop(field.name) for field in fields(Plan) if field.name in options}
+    plan = plan_of({"by": by, **asked}, replaying=replay is not None, matching=tolerances is not None)
+    batch = read(structures, **options)
+    if plan is None:
+        return replayed(batch, Path(replay or ""))
+    made = make(batch, plan, tolerances or STANDARD, describe, skip_errors, workers)
+    for note in made.notes:
+        warnings.warn(note, stacklevel=2)
+    return made
+
+
+def plan_of(asked: dict[str, Any], replaying: bool, matching: bool) -> Plan | None:
+    """Return a checked plan from the options that are not None, or None for a replay."""
+    asked = {name: value for name, value in asked.items() if value is not None}
+    if replaying:
+        if asked or matching:
+            raise SettingsError(
+                "A recipe settles the whole split. Give --replay without --by and its options."
+            )
+        return None
+    names = asked.pop("hold_out", ())
+    hold_out = tuple(map(str, [names] if isinstance(names, str | int | float) else names))
+    plan = Plan(str(asked.pop("by", "")).lower().replace("_", "-"), hold_out=hold_out, **asked)
+    kind_of(plan)
+    return plan
+
+
+def replayed(batch: StructureBatch, path: Path) -> Split:
+    return Split(batch, *recipe.replay(path, batch))
+
+
+def make(
+    batch: StructureBatch,
+    plan: Plan,
+    tolerances: Tolerances,
+    described: int,
+    skip_errors: bool,
+    workers: int | None,
+    progress: Progress | None = None,
+) -> Split:
+    kind, bare = kind_of(plan), only_formulas(batch)
+    for column in filter(None, (plan.stratify, plan.column, plan.order)):
+        require_column(batch, column)
+    if bare and kind.needs_geometry:
+        raise SplitError(f"A split by {plan.by} needs structures, and the input has only formulas.")
+    wanted = [*kind.features, *[geometry] * (plan.by == "cluster" and not bare)]
+    if described or kind.isolates:
+        wanted += shift.features_of(shift.dimensions(bare))
+    entries = Entries(batch, wanted, tolerances, skip_errors, workers, progress)
+    try:
+        cutter = Cutter(entries, plan, kind, described)
+        folds = cutter.folds()
+    except SplitError as error:
+        raise SplitError(f"This input can't be split by {plan.by}: {error}") from None
+    for fold in folds:
+        fates, fold.fates = fold.fates, np.full(len(batch), CODES["error"])
+        fold.fates[entries.places] = fates
+    about = {
+        "ooddetect": __version__,
+        "options": asdict(plan),
+        "tolerances": tolerances._asdict(),
+        "methods": methods.paragraph(entries, plan, kind, folds),
+        "notes": cutter.notes,
+    }
+    return Split(batch, about, folds)

@@ -1,0 +1,61 @@
+"""The detectors of `score`, fitted on one part of a split and asked about the others."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ooddetect import ragged, records
+from ooddetect.detectors.base import Detector
+from ooddetect.detectors.composition import CompositionDetector
+from ooddetect.detectors.condition import ConditionDetector
+from ooddetect.detectors.scale import ScaleDetector
+from ooddetect.detectors.structure import StructureDetector
+from ooddetect.features import Feature, Features
+from ooddetect.profile import settings
+from ooddetect.profile.scoring import Columns, detector_columns
+from ooddetect.splits.entries import Entries
+
+DIMENSIONS = (CompositionDetector, StructureDetector, ScaleDetector, ConditionDetector)
+
+
+def detector_for(kind: type[Detector]) -> Detector:
+    return kind(settings.defaults_of(kind, "default"))
+
+
+def dimensions(only_formulas: bool) -> list[Detector]:
+    return [detector_for(kind) for kind in DIMENSIONS if not (only_formulas and kind.needs_geometry)]
+
+
+def features_of(detectors: Sequence[Detector]) -> list[Feature[Any]]:
+    return [feature for detector in detectors for feature in detector.features()]
+
+
+class Judge:
+    """Gives the verdicts that a profile of these training rows would, from features that are already known."""
+
+    def __init__(self, entries: Entries, train: np.ndarray) -> None:
+        self._entries, self.detectors = entries, dimensions(entries.only_formulas)
+        training = self._features(train)
+        for detector in self.detectors:
+            detector.training, detector.state = training.batch, records.as_dicts(detector.fit(training))
+
+    def score(self, rows: np.ndarray) -> Columns:
+        features = self._features(rows)
+        return {
+            name: values for d in self.detectors for name, values in detector_columns(d, features).items()
+        }
+
+    def _features(self, rows: np.ndarray) -> Features:
+        whole = self._entries.features
+        known = {feature.name: _take(whole[feature], rows) for feature in features_of(self.detectors)}
+        return Features(whole.batch[rows], known, self._entries.threads)
+
+
+def _take(value: Any, rows: np.ndarray) -> Any:
+    if isinstance(value, np.ndarray):
+        return value[rows]
+    if value._fields[0] != "offsets":
+        return type(value)(*(field[rows] for field in value))
+    kept, offsets = ragged.select_rows(value.offsets, rows)
+    return type(value)(offsets, *(field[kept] for field in value[1:]))
