@@ -59,7 +59,7 @@ def status_bars(counts: Mapping[str, Mapping[str, int]]) -> Chart:
         for status, color in STATUS_COLORS.items()
     ]
     names = axis(type="category", autorange="reversed", ticksuffix=" ")
-    return chart(traces, axis("structures"), names, height=100 + 30 * len(counts), barmode="stack")
+    return chart(traces, axis("structures"), names, barmode="stack")
 
 
 def histogram(values: np.ndarray, title: str) -> Chart:
@@ -74,8 +74,8 @@ def histogram(values: np.ndarray, title: str) -> Chart:
     return chart([bars], axis(title), axis("structures"), height=240, bargap=0.05)
 
 
-def element_counts(counts: Mapping[str, int]) -> Chart:
-    present = {symbol: count for symbol, count in counts.items() if count}
+def element_counts(elements: Mapping[str, Mapping[str, int]], key: str) -> Chart:
+    present = {symbol: counts[key] for symbol, counts in elements.items() if counts[key]}
     decades = {"tickvals": list(range(8)), "ticktext": [f"{10**power:,}" for power in range(8)]}
     return periodic_table(
         {symbol: math.log10(count) for symbol, count in present.items()},

@@ -34,7 +34,7 @@ def write_profile_page(profile: Profile, path: Destination) -> None:
         path,
         title=f"Training set of {profile.size:,} structures",
         info=info,
-        elements=elements and charts.element_counts({s: e["structures"] for s, e in elements.items()}),
+        elements=elements and charts.element_counts(elements, "structures"),
         ranked=ranked,
         histograms=[charts.histogram(values, name) for name, values in quantities.items() if len(values)],
     )

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,11 @@ def number(value: Any, signed: bool = False) -> str:
     return f"{value:{'+' * signed}{digits}}".replace("-", "−")
 
 
+def described(figure: Mapping[str, Any]) -> str:
+    interval = "" if figure["low"] is None else f" ({number(figure['low'])} to {number(figure['high'])})"
+    return f"{number(figure['value'])}{interval}, n = {figure['n']:,}"
+
+
 def markdown_text(value: Any) -> str:
     """Markdown has no markup without these characters, and no autolink without `://`, `www.` or `@`."""
     return re.sub(r"([\\`*_\[\]<>|&~$#@]|:(?=//)|(?<=www)\.)", r"\\\1", " ".join(str(value).split()))
@@ -39,7 +45,7 @@ def render(template: str, path: Destination, **context: Any) -> None:
         keep_trailing_newline=True,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    environment.filters |= {"number": number, "percent": "{:.1%}".format}
+    environment.filters |= {"number": number, "described": described}
     text = environment.get_template(template).render(version=__version__, plotly=get_plotlyjs, **context)
     with atomic_write(Path(path)) as file:
         file.write(text.encode(errors="replace"))

@@ -1,0 +1,80 @@
+"""Reading an audit's parts, and checking the columns that it was told of."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ooddetect.batch import StructureBatch
+from ooddetect.errors import InputError
+from ooddetect.evaluation.settings import File, Settings
+from ooddetect.intake import id_order, needing_geometry, usable
+from ooddetect.io import ReadOptions, read
+from ooddetect.io.join import Join
+from ooddetect.io.report import examples
+
+PARTS = {"train": "training", "val": "validation", "test": "test"}
+FILE_OPTIONS = ("id_column", "format", "readers")
+
+
+def read_parts(
+    sources: Mapping[str, Any], reading: Mapping[str, Any], test_reading: Mapping[str, Any]
+) -> dict[str, StructureBatch]:
+    """A joined table may leave out a whole part, as one of test predictions does, but not some of one."""
+    joins = reading.get("join") or []
+    paths = [joins] if isinstance(joins, str | os.PathLike) else list(joins)
+    parts, unused = {}, dict.fromkeys(paths)
+    for name, source in sources.items():
+        if source is None:
+            continue
+        options = {**reading, **(test_reading if name == "test" else {})}
+        if paths:
+            source = read(source, **{key: options[key] for key in FILE_OPTIONS if key in options})
+            options["join"] = [path for path in paths if _covers(path, source, options.get("id_column"))]
+            unused = {path: None for path in unused if path not in options["join"]}
+        parts[name] = read(source, **options)
+    for path in unused:
+        raise InputError(
+            f"{path} has values for no entry. Give it ids such as {examples(parts['test'].ids)}."
+        )
+    return parts
+
+
+def checked(batch: StructureBatch, part: str, settings: Settings) -> StructureBatch:
+    """Return a part's usable entries, by id. Only the test set must have the target."""
+    is_test, target = part == "test", settings.target
+    numbers = [target] if target and (is_test or batch.states(target).any()) else []
+    numbers += settings.predictions if is_test else []
+    stated = [name for name in (settings.group, settings.column) if name]
+    require_columns(batch, [*numbers, *stated, *(settings.by if is_test else ())], f"The {PARTS[part]} set")
+    values = {name: as_numbers(batch.columns[name]) for name in numbers}
+    faults = {}
+    for name in (*stated, *numbers):
+        absent = ~np.isfinite(values[name]) if name in values else ~batch.states(name)
+        kind = "finite number" if name in values else "value"
+        message = f"in the {PARTS[part]} set, it has no {kind} in the column {name!r}."
+        faults |= dict.fromkeys(np.flatnonzero(absent & batch.ok).tolist(), message)
+    batch = usable(needing_geometry(batch.with_columns(values).with_errors(faults)), settings.skip_errors)
+    return batch[id_order(batch)]
+
+
+def require_columns(batch: StructureBatch, names: Sequence[str], owner: str) -> None:
+    plain = [name for name, column in batch.columns.items() if column.ndim == 1]
+    if missing := [name for name in names if name not in plain]:
+        raise InputError(
+            f"{owner} has no column {missing[0]!r}. It has: {examples(plain, 30) or 'none'}. "
+            "Name one of these, or add it with --join."
+        )
+
+
+def as_numbers(column: np.ndarray) -> np.ndarray:
+    import pandas as pd
+
+    return np.asarray(pd.to_numeric(column, errors="coerce"), np.float64)
+
+
+def _covers(path: File, batch: StructureBatch, id_column: str | None) -> bool:
+    table = Join(path, ReadOptions(id_column=id_column))
+    columns = table.columns_for(batch.ids, batch.ids, required=np.zeros(len(batch), bool))
+    return any(batch.with_columns(columns).states(name).any() for name in columns)
