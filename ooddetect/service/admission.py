@@ -12,7 +12,9 @@ BYTES_PER_PLACE = 4096  # Large structures and long texts take several places, w
 
 
 class Admission:
-    """Counts the structures that wait or run. An idle server takes a request of any size."""
+    """Counts the structures that wait or run. While there is any room, a request of any size fits,
+    so that small ones can't crowd out a large one.
+    """
 
     def __init__(self, capacity: int) -> None:
         self._capacity = capacity
@@ -23,7 +25,7 @@ class Admission:
     def hold(self, structures: int, size_bytes: int) -> Iterator[None]:
         places = max(structures, size_bytes // BYTES_PER_PLACE)
         with self._lock:
-            if self.taken and self.taken + places > self._capacity:
+            if self.taken >= self._capacity:
                 raise StatusError(
                     grpc.StatusCode.RESOURCE_EXHAUSTED,
                     f"The queue is full ({self.taken:,} of {self._capacity:,} structures). "

@@ -52,26 +52,27 @@ class CallQueue:
 
     def __init__(self) -> None:
         self.closed = False
-        self._calls: list[Call] = []
+        self._calls: dict[Future[Any], Call] = {}
         self._clock = 0.0  # what each call would have been served under perfect sharing
         self._changed = threading.Condition()
 
     def open_calls(self) -> list[Call]:
         with self._changed:
-            return list(self._calls)
+            return list(self._calls.values())
 
     def add(self, call: Call) -> None:
         with self._changed:
             call.served = self._clock
-            self._calls.append(call)
+            self._calls[call.future] = call
             self._changed.notify(len(call.waiting))
-        call.future.add_done_callback(lambda _: self._remove(call))
+        # The callback must not refer to the call: that cycle would keep results until a full collection.
+        call.future.add_done_callback(self._remove)
 
     def take(self) -> tuple[Call, Chunk] | None:
         """Wait for the next chunk. Return None once the queue is closed."""
         with self._changed:
             while not self.closed:
-                if ready := [call for call in self._calls if call.waiting]:
+                if ready := [call for call in self._calls.values() if call.waiting]:
                     call = min(ready, key=lambda call: call.served + len(call.waiting[0].batch))
                     chunk = call.waiting.popleft()
                     call.running += 1
@@ -104,7 +105,6 @@ class CallQueue:
         for call in self.open_calls():
             call.future.cancel()
 
-    def _remove(self, call: Call) -> None:
+    def _remove(self, future: Future[Any]) -> None:
         with self._changed:
-            self._calls.remove(call)
-            call.waiting.clear()
+            self._calls.pop(future).waiting.clear()

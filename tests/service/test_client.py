@@ -17,7 +17,7 @@ from ooddetect.batch import StructureBatch
 from ooddetect.errors import ServiceError
 from ooddetect.service.client import AsyncClient, Client
 from ooddetect.service.server import Server
-from tests.service.support import assert_same, renamed, salts
+from tests.service.support import ROOT, assert_same, renamed, salts
 from tests.workers.processes import wait_until
 
 
@@ -146,3 +146,10 @@ ooddetect.Client({server.address!r}).score(batch)
 sys.exit(", ".join({{"numba", "faiss", "pymatgen"}} & set(sys.modules)) or 0)
 """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_the_screening_loop_in_the_docs(server, capsys):
+    code = (ROOT / "docs/service.md").read_text().split("```python\n")[1].split("```")[0]
+    leaked, fluorides = salts(120)[:3], salts(2, anions=[9], seed=1)
+    exec(code.replace("127.0.0.1:50051", server.address), {"rounds": [leaked, fluorides]})
+    assert capsys.readouterr().out.splitlines() == [f"0 of {n} go on to the model" for n in (3, 2)]

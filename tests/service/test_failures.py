@@ -37,9 +37,9 @@ def test_a_crash_and_a_hang_cost_one_row_each(tmp_path, trapped_path, local):
 
 
 def test_a_full_queue_refuses_and_then_recovers(trapped, local, gate):
-    held = trapped.stub.Score.future(request_for(renamed(salts(900), {0: gate.id}), profile="trapped"))
+    held = trapped.stub.Score.future(request_for(renamed(salts(1000), {0: gate.id}), profile="trapped"))
     gate.wait()
-    assert trapped.metric("queued_structures") == 900
+    assert trapped.metric("queued_structures") == 1000
     queries = salts(200, seed=4).with_columns(
         {"note": salts(200).ids * 400}
     )  # above gRPC's default retry buffer
@@ -53,7 +53,7 @@ def test_a_full_queue_refuses_and_then_recovers(trapped, local, gate):
         trapped.wait_for("answered", refusals + 1)
         gate.open()
         assert_same(retried.result(), local.score(queries, workers=1))
-    assert len(held.result().results) == 900
+    assert len(held.result().results) == 1000
 
 
 @pytest.mark.parametrize("ending", ["cancel", "deadline"])

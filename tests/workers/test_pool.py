@@ -1,6 +1,7 @@
 """The pool, with real processes. A structure's id tells the task how to misbehave."""
 
 import ctypes
+import gc
 import itertools
 import os
 import signal
@@ -8,6 +9,7 @@ import subprocess
 import sys
 import threading
 import time
+import weakref
 from functools import partial
 from pathlib import Path
 
@@ -201,3 +203,14 @@ def test_an_unguarded_script_works_and_its_hung_worker_dies_with_it(tmp_path):
         wait_until(lambda: seen(tmp_path))
         parent.kill()
     wait_until(lambda: not is_running(pid))
+
+
+def test_results_are_freed_without_the_garbage_collector():
+    with WorkerPool(lambda: lambda batch: np.zeros(3), 1) as pool:
+        gc.disable()
+        try:
+            result = weakref.ref(pool.submit(batch_of("a")).result()[0])
+            pool.submit(batch_of("b")).result()  # A supervisor holds on to its latest call.
+            assert result() is None
+        finally:
+            gc.enable()
