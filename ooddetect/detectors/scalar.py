@@ -72,7 +72,11 @@ class ScalarDetector(TailDetector):
         moments = Moments.of(values)
         floor = max(self.sigma_floor * abs(float(moments.mean)), 1e-6)
         held_out = np.sort(np.abs(moments.shift(values, floor, held_out=True)))
+        silent = len(measured) - len(rows)
         return {
+            "notes": [f"it passes over {silent:,} training entries that measured no number"]
+            if silent
+            else [],
             "moments": moments,
             "floor": floor,
             "held_out": held_out,

@@ -115,6 +115,7 @@ class _Trial:
         with self.checking("scoring", "Give one finite value for each structure, or NaN with a remark."):
             for row in self.expected:
                 _require(not row["error"], f"on {row['id']}, {row['error']}")
+        with self.checking("answering", "Give check_detector the columns or structures that it can judge."):
             _require(
                 any(row.get(f"{name}_status") != "unknown" for row in self.expected),
                 f"every structure is unknown, the first since {self.expected[0].get(f'{name}_reason')}",
@@ -124,13 +125,14 @@ class _Trial:
         with self.checking("read-only input", "Other detectors share the batch, so work on a copy."):
             given = copy.deepcopy(self.queries)
             self.profile.run(given)
-            for field, values in (vars(given) | dict(given.columns)).items():
-                if isinstance(values, np.ndarray):
-                    original = getattr(self.queries, field, self.queries.columns.get(field))
-                    _require(
-                        np.array_equal(values, original, equal_nan=values.dtype.kind == "f"),
-                        f"it changed the batch's `{field}`",
-                    )
+            pairs = {name: (values, getattr(self.queries, name)) for name, values in vars(given).items()}
+            del pairs["columns"]
+            pairs |= {
+                name: (given.columns.get(name), values) for name, values in self.queries.columns.items()
+            }
+            for name, (now, before) in pairs.items():
+                same = np.array_equal(now, before, equal_nan=before.dtype.kind == "f")
+                _require(same, f"it changed the batch's `{name}`")
 
     def check_determinism(self) -> None:
         with self.checking("determinism", "Seed every random generator, and change no state in `score`."):

@@ -1,5 +1,7 @@
 """Made-up crystals: textbook structure types, with random elements and sizes."""
 
+from typing import Any
+
 import numpy as np
 
 from ooddetect.batch import StructureBatch
@@ -10,7 +12,7 @@ CATIONS = ["Li", "Na", "K", "Mg", "Ca", "Sr", "Al", "Ti", "Mn", "Fe", "Ni", "Cu"
 ANIONS = ["O", "F", "S", "Cl"]
 _FACE_CENTRED = (1 - np.eye(3)) / 2
 # The lattice in bond lengths, then the sites of each element. The anion comes last.
-TYPES = {
+TYPES: dict[str, tuple[Any, ...]] = {
     "rock-salt": (2 * _FACE_CENTRED, [[0, 0, 0]], [[0.5, 0.5, 0.5]]),
     "caesium-chloride": (1.155 * np.eye(3), [[0, 0, 0]], [[0.5, 0.5, 0.5]]),
     "fluorite": (2.309 * _FACE_CENTRED, [[0, 0, 0]], [[0.25, 0.25, 0.25], [0.75, 0.75, 0.75]]),
