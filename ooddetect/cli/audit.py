@@ -47,6 +47,7 @@ def _settings(
         ),
     ] = None,
     construction: Annotated[str | None, _evidence("How the test set was made.", "TEXT")] = None,
+    recipe: Annotated[Path | None, _evidence("The same, as `split` saved it.", "FILE")] = None,
     preset: Annotated[str, option("`literal` is the strictest reading of the rules.", "NAME")] = "default",
     config: Config = None,
     seed: Seed = 0,
@@ -87,7 +88,8 @@ def audit(
     from ooddetect.evaluation.study import Study
     from ooddetect.report import write_audit_page, write_model_card
 
-    used: list[Any] = [*train, *test, *(val or ()), settings.features, settings.ablation, settings.config]
+    used: list[Any] = [*train, *test, *(val or ()), settings.features, settings.ablation]
+    used += [settings.config, settings.recipe]
     protect(filter(None, [*used, *(reading.join or ())]), output, json_path, card)  # type: ignore[misc]
     with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
         parts = read_parts({"train": train, "val": val or None, "test": test}, vars(reading), test_reading)
@@ -118,7 +120,7 @@ def ablate(
     *,
     reading: "ReadOptions",
 ) -> None:
-    """Write copies of a test set with random positions and with shuffled species, for a model to predict."""
+    """Write copies of a test set with random positions and shuffled species, for a model to predict."""
     from ooddetect import evaluation
     from ooddetect.io.write import write_structures
 
@@ -126,6 +128,6 @@ def ablate(
     copies = evaluation.ablate(terminal.read_whole(inputs, reading), seed=seed, skip_errors=skip_errors)
     write_structures(copies, output)
     terminal.say(
-        f"Wrote {len(copies):,} copies to {output}. Predict them, and give `ooddetect audit --ablation` a table "
-        "with their ids and a column named as the model's --prediction."
+        f"Wrote {len(copies):,} copies to {output}. Predict them, and give `ooddetect audit --ablation` "
+        "a table with their ids and a column named as the model's --prediction."
     )

@@ -56,8 +56,8 @@ def ablation_figures(study: Study, residuals: Residuals, path: File) -> dict[str
     models = [name for name in study.settings.predictions if name in table.names]
     if not models:
         raise InputError(
-            f"{path} has no column {examples(study.settings.predictions)}. It has: {examples(table.names, 30)}. "
-            "Name each column as the model's --prediction."
+            f"{path} has no column {examples(study.settings.predictions)}. "
+            f"It has: {examples(table.names, 30)}. Name each column as the model's --prediction."
         )
     figures: dict[str, dict[str, Any]] = {name: {} for name in models}
     for kind, copied in {"positions": np.ones(len(test), bool), "species": _has_species(test)}.items():

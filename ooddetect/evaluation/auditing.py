@@ -12,14 +12,15 @@ from ooddetect.evaluation import noise, shift
 from ooddetect.evaluation.ablation import ablation_figures
 from ooddetect.evaluation.baselines import tuned_ladder
 from ooddetect.evaluation.claims import claim_check
-from ooddetect.evaluation.inputs import PARTS, read_parts
+from ooddetect.evaluation.inputs import PARTS, construction_of, read_parts
 from ooddetect.evaluation.leaks import leakage_audit
 from ooddetect.evaluation.learning import learning_curves
 from ooddetect.evaluation.residuals import Residuals
-from ooddetect.evaluation.settings import CLAIMS, Settings
+from ooddetect.evaluation.settings import Settings
 from ooddetect.evaluation.study import Study
 from ooddetect.evaluation.verdict import checklist, summary
 from ooddetect.profile.profile import pool_size
+from ooddetect.splits.kinds import KINDS
 
 
 def audit(
@@ -50,8 +51,8 @@ def figures_of(study: Study) -> dict[str, Any]:
             "target": settings.target,
             "unit": settings.unit,
             "binary": study.binary,
-            "claim": settings.claim and {"kind": settings.claim, "words": CLAIMS[settings.claim]},
-            "construction": (settings.construction or "").strip() or None,
+            "claim": settings.claim and {"kind": settings.claim, "words": KINDS[settings.claim].claim},
+            "construction": construction_of(settings),
             "seed": settings.seed,
             "sizes": {part: int(np.sum(study.part == part)) for part in PARTS}
             | {"test_groups": study.sample.group_count, "left_out": study.left_out},

@@ -56,18 +56,19 @@ def _ladder(study: Study) -> dict[str, Rung]:
     chemistry = study.features[magpie].astype(np.float64)
 
     def ridge(*steps: tuple[str, BaseEstimator]) -> Pipeline:
-        # Scaling by range, clipped: a column that barely varies in training would otherwise explode outside it.
+        # Clipped, or a column that barely varies in training would explode outside it.
         return Pipeline([("scale", MinMaxScaler(clip=True)), *steps, ("ridge", Ridge())])
 
     def trees(description: str, inputs: np.ndarray) -> Rung:
         model = HistGradientBoostingRegressor(
             max_iter=250,
             max_bins=63,
+            min_samples_leaf=5,
             max_features=0.3,
             early_stopping=False,
             random_state=study.settings.seed,
         )
-        return Rung(description, inputs, model, {"max_leaf_nodes": [8, 31], "min_samples_leaf": [5]})
+        return Rung(description, inputs, model, {"max_leaf_nodes": [8, 31]})
 
     ladder = {
         "mean": Rung("the training mean", chemistry, DummyRegressor(), {}),
@@ -90,7 +91,7 @@ def _ladder(study: Study) -> dict[str, Rung]:
 
 
 def _soap(batch: StructureBatch) -> np.ndarray:
-    """Blind to species, which Magpie supplies: a channel for each pair of 80 elements would not fit in memory."""
+    """Blind to species, which Magpie supplies: channels for all pairs of elements would not fit."""
     from ase import Atoms
     from dscribe.descriptors import SOAP
 

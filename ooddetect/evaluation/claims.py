@@ -6,13 +6,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ooddetect.errors import InputError
+from ooddetect.elements import MAGPIE_PROPERTIES, MAGPIE_TABLE, TABLE_SIZE
 from ooddetect.evaluation.checks import Check, check, share
-from ooddetect.evaluation.inputs import as_numbers
-from ooddetect.evaluation.settings import CLAIMS
+from ooddetect.evaluation.shift import describe_effect
 from ooddetect.evaluation.study import LABELS, Study
+from ooddetect.splits.dates import as_numbers
+from ooddetect.splits.kinds import KINDS
 
 NEXT_FRAME = 1.5  # in a run's smallest steps
+ELEMENT_CLASSES = {
+    "element": ("element", np.arange(TABLE_SIZE)),
+    "periodic-group": ("periodic group", MAGPIE_TABLE[:, MAGPIE_PROPERTIES.index("Column")]),
+    "periodic-row": ("periodic row", MAGPIE_TABLE[:, MAGPIE_PROPERTIES.index("Row")]),
+}
+MIN_OUT_SHARE = 0.2  # The rest may be an in-distribution control, but a few stray rows test no shift.
 
 
 def claim_check(study: Study, figures: Mapping[str, Any]) -> Check:
@@ -20,9 +27,9 @@ def claim_check(study: Study, figures: Mapping[str, Any]) -> Check:
     if claim is None:
         return check("not checked", "No claim was declared. Name it with --claim.")
     found, leaks = _held_out(study, claim, figures), figures["leakage"]
-    # No claim survives duplicates, nor one about new runs a shared run.
+
     faults = [leaks[name]["evidence"] for name in ("duplicates", "runs") if leaks[name]["status"] == "failed"]
-    evidence = " ".join(filter(None, [f"The claim is {CLAIMS[claim]}.", found["evidence"], *faults]))
+    evidence = " ".join(filter(None, [f"The claim is {KINDS[claim].claim}.", found["evidence"], *faults]))
     return check("failed" if faults else found["status"], evidence)
 
 
@@ -32,25 +39,28 @@ def _held_out(study: Study, claim: str, figures: Mapping[str, Any]) -> Check:
     if claim in LABELS:
         return _disjoint(study, study.labels[claim], claim.replace("-", " "))
     if claim == "joint":
-        known = study.shared(study.labels["composition"]) | study.shared(study.labels["prototype"])
+        known = study.shared(study.labels["chemical-system"]) | study.shared(study.labels["prototype"])
         if not known.any() and (study.labels["prototype"][study.test] == "").all():
             return check("not checked", "No test row has a known prototype.")
-        return _none_of(known, "share their formula or their prototype with training")
-    if claim == "element":
-        return _none_of(
-            study.scores["composition_novel_elements"] == 0, "hold only elements of the training set"
-        )
+        return _none_of(known, "share their chemical system or their prototype with training")
+    if claim in ELEMENT_CLASSES:
+        words, classes = ELEMENT_CLASSES[claim]
+        unseen = ~np.isin(classes, classes[study.holds[study.train].any(axis=0)])
+        familiar = study.holds[study.test][:, unseen].sum(axis=1) == 0
+        return _none_of(familiar, f"hold no {words} that training lacks")
     if claim == "cluster":
         shift = figures["shift"]["knn"]
-        evidence = f"Test rows lie farther from training than its own entries do by δ = {shift['effect_size']['value']:.2f}"
-        return check("passed" if shift["shifted"] else "failed", f"{evidence} (p = {shift['p']:.2g}).")
+        evidence = f"The shift in descriptor distance is {describe_effect(shift)}."
+        return check("passed" if shift["shifted"] else "failed", evidence)
     if claim.startswith("only-"):
         name = claim.removeprefix("only-")
         own, other = study.has_status(name, "out"), study.elsewhere(name, "out")
         evidence = f"{share(own)} are out in {name}, and {other.sum():,} in another dimension."
-        # The rest may be an in-distribution control, but a few stray rows are no test of a shift.
-        return check("passed" if own.mean() >= 0.2 and not other.any() else "failed", evidence)
-    column = study.settings.column
+        return check("passed" if own.mean() >= MIN_OUT_SHARE and not other.any() else "failed", evidence)
+    return _by_column(study, claim, study.settings.column)
+
+
+def _by_column(study: Study, claim: str, column: str | None) -> Check:
     if claim == "block" and study.runs is not None and not study.shared(study.runs).any():
         return check("passed", "The test rows come from runs of their own.")
     if column is None or (claim == "block" and study.runs is None):
@@ -61,7 +71,7 @@ def _held_out(study: Study, claim: str, figures: Mapping[str, Any]) -> Check:
         )
     if claim == "column":
         return _disjoint(study, np.array(study.batch.labels(column), object), column)
-    times = _times(study, column)
+    times = as_numbers(study.batch, column)
     if claim == "time":
         return _none_of(
             times[study.test] <= times[study.train].max(), f"are no later than the last training {column}"
@@ -81,19 +91,6 @@ def _disjoint(study: Study, labels: np.ndarray, words: str) -> Check:
         study.shared(labels),
         f"share their {words} with training" + f"; for {unknown.sum():,} it is unknown" * bool(unknown.any()),
     )
-
-
-def _times(study: Study, column: str) -> np.ndarray:
-    times = as_numbers(study.batch.columns[column])
-    if np.isnan(times).any():
-        dates = pd.to_datetime(study.batch.labels(column), format="ISO8601", errors="coerce", utc=True)
-        for row in np.flatnonzero(dates.isna()):
-            raise InputError(
-                f"{study.batch.ids[row]}: its {column} is {study.batch.labels(column)[row]!r}. "
-                "Give numbers, or dates such as 2021-03-31."
-            )
-        times = (dates - dates.min()).total_seconds().to_numpy()
-    return times
 
 
 def _next_to_training(study: Study, times: np.ndarray) -> np.ndarray:

@@ -41,7 +41,7 @@ def feature_checks(study: Study) -> dict[str, Check]:
 def _read(study: Study, path: File) -> tuple[np.ndarray, np.ndarray]:
     """The number columns that vary. Validation rows may be absent, and are NaN then."""
     ids = study.batch.ids
-    columns = {}
+    columns: dict[str, np.ndarray] = {}
     for name, column in Join(path, ReadOptions()).columns_for(ids, ids, study.part != "val").items():
         if column.dtype != object:
             columns |= (
@@ -64,10 +64,14 @@ def _preprocessing(study: Study, names: np.ndarray, table: np.ndarray) -> Check:
         if found:
             return check(
                 "failed",
-                f"{len(found):,} of {len(names):,} columns ({examples(found)}) are exactly {words} on the training "
-                "and test rows together, but not on the training rows alone.",
+                f"{len(found):,} of {len(names):,} columns ({examples(found)}) are exactly {words} on "
+                "the training and test rows together, but not on the training rows alone.",
                 columns=found,
             )
+    if any(study.left_out.values()):
+        return check(
+            "not checked", "Entries were left out, so moments that are exact on all of them can't be seen."
+        )
     return check(
         "passed",
         f"None of {len(names):,} columns is exactly scaled, centred or decorrelated with the test rows only.",

@@ -1,10 +1,13 @@
 """Reading an audit's parts, and checking the columns that it was told of."""
 
+import json
 import os
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ooddetect.batch import StructureBatch
 from ooddetect.errors import InputError
@@ -47,9 +50,9 @@ def checked(batch: StructureBatch, part: str, settings: Settings) -> StructureBa
     numbers = [target] if target and (is_test or batch.states(target).any()) else []
     numbers += settings.predictions if is_test else []
     stated = [name for name in (settings.group, settings.column) if name]
-    require_columns(batch, [*numbers, *stated, *(settings.by if is_test else ())], f"The {PARTS[part]} set")
+    _require_columns(batch, [*numbers, *stated, *(settings.by if is_test else ())], f"The {PARTS[part]} set")
     values = {name: as_numbers(batch.columns[name]) for name in numbers}
-    faults = {}
+    faults: dict[int, str] = {}
     for name in (*stated, *numbers):
         absent = ~np.isfinite(values[name]) if name in values else ~batch.states(name)
         kind = "finite number" if name in values else "value"
@@ -59,7 +62,21 @@ def checked(batch: StructureBatch, part: str, settings: Settings) -> StructureBa
     return batch[id_order(batch)]
 
 
-def require_columns(batch: StructureBatch, names: Sequence[str], owner: str) -> None:
+def construction_of(settings: Settings) -> str | None:
+    """How the test set was made: in the user's words, and in those of its recipe."""
+    texts = [settings.construction or ""]
+    if settings.recipe:
+        try:
+            texts.append(json.loads(Path(settings.recipe).read_bytes())["methods"].strip())
+        except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+            raise InputError(
+                f"{settings.recipe} is not a recipe ({error!r}). Give one that `ooddetect split` wrote, "
+                "or describe the test set with --construction."
+            ) from error
+    return " ".join(texts).strip() or None
+
+
+def _require_columns(batch: StructureBatch, names: Sequence[str], owner: str) -> None:
     plain = [name for name, column in batch.columns.items() if column.ndim == 1]
     if missing := [name for name in names if name not in plain]:
         raise InputError(
@@ -69,8 +86,6 @@ def require_columns(batch: StructureBatch, names: Sequence[str], owner: str) -> 
 
 
 def as_numbers(column: np.ndarray) -> np.ndarray:
-    import pandas as pd
-
     return np.asarray(pd.to_numeric(column, errors="coerce"), np.float64)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from ooddetect.evaluation.checks import Check, Status, check, listed, share
 from ooddetect.evaluation.feature_table import feature_checks
 from ooddetect.evaluation.inputs import PARTS
+from ooddetect.evaluation.shift import describe_changes, describe_effect
 from ooddetect.evaluation.study import FRAME_CLAIMS, Study
 
 TITLES = {
@@ -24,20 +25,14 @@ TITLES = {
     "tuning": "the test set used for tuning",
     "time_cutoff": "a time cutoff that changes the chemistry",
 }
+NEW_SYSTEMS = ("chemical-system", "element", "periodic-group", "periodic-row", "family", "joint")
+NEW_PROTOTYPES = ("prototype", "space-group", "point-group", "crystal-system", "joint")
 # Each overlap: its label, its words, and the claims that it refutes.
 OVERLAPS = {
-    "polymorphs": (
-        "composition",
-        "formula",
-        ("composition", "chemical-system", "element", "family", "joint"),
-    ),
-    "chemical_systems": ("chemical-system", "set of elements", ("chemical-system", "element", "family")),
+    "polymorphs": ("composition", "formula", ("composition", *NEW_SYSTEMS)),
+    "chemical_systems": ("chemical-system", "set of elements", NEW_SYSTEMS),
     "families": ("family", "family", ("family",)),
-    "prototypes": (
-        "prototype",
-        "prototype",
-        ("prototype", "space-group", "point-group", "crystal-system", "joint"),
-    ),
+    "prototypes": ("prototype", "prototype", NEW_PROTOTYPES),
 }
 SHOWN_PAIRS = 10
 
@@ -55,10 +50,6 @@ def leakage_audit(study: Study, figures: Mapping[str, Any]) -> dict[str, Check]:
     if study.settings.claim == "time":
         checks["time_cutoff"] = _time_cutoff(figures)
     return {name: {"title": TITLES[name]} | found for name, found in checks.items()}
-
-
-def describe_changes(changes: list[dict[str, Any]]) -> str:
-    return listed([f"{c['name']} from {c['train']:.0%} to {c['test']:.0%}" for c in changes])
 
 
 def _across(study: Study) -> Check:
@@ -84,7 +75,8 @@ def _across(study: Study) -> Check:
 
 def _within(study: Study) -> Check:
     repeats = {part: study.matches(part, part) >= 0 for part in PARTS if part in study.part}
-    evidence = f"{listed([share(rows, PARTS[part]) for part, rows in repeats.items()])} repeat another of their part."
+    shares = [share(rows, PARTS[part]) for part, rows in repeats.items()]
+    evidence = f"{listed(shares)} repeat another of their part."
     counts = {part: int(rows.sum()) for part, rows in repeats.items()}
     return check("noted" if any(counts.values()) else "passed", evidence, counts=counts)
 
@@ -92,7 +84,7 @@ def _within(study: Study) -> Check:
 def _runs(study: Study) -> Check:
     if study.runs is None:
         if "no-runs" in study.settings.declare:
-            return check("declared", "No entries are declared to come from one run.")
+            return check("declared", "The entries are declared not to be frames of runs.")
         frames = study.frames[study.test]
         hint = f"{share(frames)} look like frames of a simulation. " * bool(frames.any())
         return check("not checked", f"{hint}Name the column of runs with --group, or declare no-runs.")
@@ -139,7 +131,7 @@ def _tuning(study: Study) -> Check:
 
 def _time_cutoff(figures: Mapping[str, Any]) -> Check:
     shift, changes = figures["shift"]["composition"], figures["chemistry"]["changes"]
-    evidence = f"Composition shifts across the cutoff by δ = {shift['effect_size']['value']:.2f} (p = {shift['p']:.2g})."
+    evidence = f"The shift in composition across the cutoff is {describe_effect(shift)}."
     if changes:
         evidence += f" Shares of the rows change: {describe_changes(changes)}."
     if shift["shifted"] or changes:

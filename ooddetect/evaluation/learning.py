@@ -19,12 +19,10 @@ NEAR_FLOOR = 1.25
 
 
 def learning_curves(study: Study, ladder: Mapping[str, Rung]) -> dict[str, Any]:
-    """`random` holds out duplicate groups. `grouped` holds out whole runs and chemical systems, or prototypes."""
-    by_label = {name: study.groups(study.labels[name]) for name in ("chemical-system", "prototype")}
-    choices = {
-        "random": {"duplicate group": study.duplicate_groups},
-        "grouped": by_label | {"run": study.groups()} if study.runs is not None else by_label,
-    }
+    """`random` holds out duplicate groups; `grouped` chemical systems, or else prototypes, or else runs."""
+    grouped = {name: study.groups(study.labels[name]) for name in ("chemical-system", "prototype")}
+    grouped |= {} if study.runs is None else {"run": study.groups()}
+    choices = {"random": {"duplicate group": study.duplicate_groups}, "grouped": grouped}
     curves = {}
     for split, groupings in choices.items():
         usable = [name for name, groups in groupings.items() if _is_even(groups[study.train])]

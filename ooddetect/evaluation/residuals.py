@@ -109,8 +109,8 @@ class Residuals:
         edges = np.quantile(values[np.isfinite(values)], np.arange(1, count) / count)
         slots = np.where(np.isfinite(values), np.searchsorted(edges, values), -1)
         bins = [slots == slot for slot in np.unique(slots[slots >= 0])]
-        for digits in range(3, 17):
-            names = [f"{values[rows].min():.{digits}g} to {values[rows].max():.{digits}g}" for rows in bins]
-            if len({f"{values[rows].max():.{digits}g}" for rows in bins}) == len(bins):
-                break
+        spans = [(values[rows].min(), values[rows].max()) for rows in bins]
+        closest = np.diff([high for _, high in spans]).min(initial=np.inf)
+        decimals = 2 if len(spans) == 1 else max(0, 1 - int(np.floor(np.log10(closest))))
+        names = [f"{low:.{decimals}f} to {high:.{decimals}f}" for low, high in spans]
         return dict(zip(names, map(self._sample.where, bins), strict=True))

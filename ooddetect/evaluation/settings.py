@@ -7,31 +7,10 @@ from typing import Any, Self
 
 from ooddetect.errors import SettingsError
 from ooddetect.profile.settings import Config
+from ooddetect.splits.kinds import KINDS
 
 File = str | os.PathLike[str]
 
-# Each kind of split, with the claim that it supports.
-CLAIMS = {
-    "random": "interpolation",
-    "stratified": "interpolation",
-    "composition": "new compositions",
-    "chemical-system": "new chemical systems",
-    "element": "new elements",
-    "family": "new families",
-    "prototype": "new prototypes",
-    "space-group": "new space groups",
-    "point-group": "new point groups",
-    "crystal-system": "new crystal systems",
-    "joint": "new chemistry in new prototypes",
-    "cluster": "extrapolation",
-    "time": "future discoveries",
-    "column": "transfer across sources",
-    "block": "new frames",
-    "only-composition": "a shift in composition alone",
-    "only-structure": "a shift in structure alone",
-    "only-scale": "a shift in scale alone",
-    "only-condition": "a shift in condition alone",
-}
 OPPOSITES = (("relaxed-inputs", "unrelaxed-inputs"), ("tuned-on-test", "not-tuned-on-test"))
 DECLARATIONS = (*OPPOSITES[0], *OPPOSITES[1], "no-runs", "no-feature-table")
 
@@ -48,6 +27,7 @@ class Settings:
     ablation: File | None = None  # the predictions on the copies from `ablate`, by id
     declare: Sequence[str] = ()  # what can't be seen in data
     construction: str | None = None  # how the test set was made
+    recipe: File | None = None  # the same, as `split` saved it
     unit: str | None = None
     baselines: bool = True
     preset: str = "default"
@@ -57,18 +37,20 @@ class Settings:
 
     @classmethod
     def of(cls, given: Mapping[str, Any]) -> Self:
-        """Take one name for a list of names, and declarations joined by commas."""
+        """Take one name for a list, declarations joined by commas, and a claim in words: `interpolation`."""
         lists = {name: _as_list(given.get(name)) for name in ("predictions", "by")}
         lists["declare"] = [
             word.strip() for words in _as_list(given.get("declare")) for word in words.split(",")
         ]
-        return cls(**{**given, **lists})
+        kinds = {kind.claim: name for name, kind in reversed(KINDS.items())}
+        claim = given.get("claim")
+        return cls(**{**given, **lists, "claim": kinds.get(claim or "", claim)})
 
     def __post_init__(self) -> None:
-        if self.claim is not None and self.claim not in CLAIMS:
+        if self.claim is not None and self.claim not in KINDS:
             raise SettingsError(
                 f"There is no claim {self.claim!r}. Name the kind of split that supports it: "
-                f"{', '.join(CLAIMS)}. For interpolation, that is random."
+                f"{', '.join(KINDS)}."
             )
         if unknown := [word for word in self.declare if word not in DECLARATIONS]:
             raise SettingsError(f"Can't declare {unknown[0]!r}. Choose from: {', '.join(DECLARATIONS)}.")

@@ -7,8 +7,10 @@ import numpy as np
 from scipy import stats
 from sklearn.decomposition import PCA
 
+from ooddetect import ragged
 from ooddetect.detectors.distance import Scaler
 from ooddetect.elements import SYMBOLS
+from ooddetect.evaluation.checks import listed
 from ooddetect.evaluation.study import Study
 from ooddetect.results import STATUSES
 
@@ -20,41 +22,48 @@ SHOWN_CHANGES = 5
 
 
 def dimension_shift(study: Study, name: str) -> dict[str, Any]:
-    """Compare the test rows' scores with those of training entries, each left out in turn."""
-    statuses, sample = Counter(study.scores[f"{name}_status"]), study.sample
-    rules = Counter(
-        rule for fired in study.scores[f"{name}_rules"] for rule in (fired or "").split(";") if rule
+    scores = study.scores
+    statuses, judged = (
+        Counter(scores[f"{name}_status"]),
+        study.sample.where(~study.has_status(name, "unknown")),
     )
-    outs = np.flatnonzero(study.has_status(name, "out"))[:1]
-    judged, held_out = (
-        sample.where(~study.has_status(name, "unknown")),
-        study.profile.detectors[name].state.get("held_out"),
+    rules = Counter(rule for fired in scores[f"{name}_rules"] for rule in (fired or "").split(";") if rule)
+    outs = (
+        f"{scores['id'][row]}: {scores[f'{name}_reason'][row]}"
+        for row in np.flatnonzero(study.has_status(name, "out"))
     )
-    # Leaving an entry out nudges its score, which must not break ties.
-    values = study.scores.get(f"{name}_distance", study.scores[f"{name}_score"]).round(2)
-    p, effect = None, np.full(len(values), np.nan)
-    if len(judged) and held_out is not None:
-        reference = np.round(held_out, 2)
-        p = float(
-            np.nan_to_num(
-                stats.mannwhitneyu(values[judged.rows], reference, alternative="greater").pvalue, nan=1
-            )
-        )
-        effect = (
-            sum(np.searchsorted(reference, values, side) for side in ("left", "right")) / len(reference) - 1
-        )
-    figure = judged.figure(judged.mean(effect))
+    effects, p = _against_training(study, name, judged.rows)
+    effect = judged.figure(judged.mean(effects))
     return {
         "counts": {status: statuses[status] for status in STATUSES},
         "rules": dict(rules.most_common()),
-        "example": next(
-            (f"{study.scores['id'][row]}: {study.scores[f'{name}_reason'][row]}" for row in outs), None
-        ),
-        "mean_score": judged.figure(judged.mean(study.scores[f"{name}_score"])),
-        "effect_size": figure,
+        "example": next(outs, None),
+        "mean_score": judged.figure(judged.mean(scores[f"{name}_score"])),
+        "effect_size": effect,
         "p": p,
-        "shifted": None if p is None else p < SIGNIFICANCE and figure["value"] > MIN_EFFECT,
+        "shifted": None if p is None else p < SIGNIFICANCE and effect["value"] > MIN_EFFECT,
     }
+
+
+def _against_training(study: Study, name: str, rows: np.ndarray) -> tuple[np.ndarray, float | None]:
+    """Against held-out training entries: each test row's term of Cliff's δ, and Mann and Whitney's p."""
+    held_out = study.profile.detectors[name].state.get("held_out")
+    if held_out is None or not len(rows):
+        return np.full(len(study.test), np.nan), None
+    # Leaving an entry out nudges its score, which must not break ties.
+    reference = np.asarray(held_out).round(2)
+    values = study.scores.get(f"{name}_distance", study.scores[f"{name}_score"]).round(2)
+    below, not_above = ragged.equal_ranges(reference, values)
+    p = stats.mannwhitneyu(values[rows], reference, alternative="greater").pvalue
+    return (below + not_above) / len(reference) - 1, float(np.nan_to_num(p, nan=1))
+
+
+def describe_effect(shift: dict[str, Any]) -> str:
+    return f"δ = {shift['effect_size']['value']:.2f} (p = {shift['p']:.2g})"
+
+
+def describe_changes(changes: list[dict[str, Any]]) -> str:
+    return listed([f"{c['name']} from {c['train']:.0%} to {c['test']:.0%}" for c in changes])
 
 
 def chemistry(study: Study) -> dict[str, Any]:

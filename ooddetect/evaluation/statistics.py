@@ -68,7 +68,7 @@ class Sample:
 
     def figure(self, draws: Draws, *compared: Self) -> Figure:
         """Name the samples that it is `compared` with: an interval needs enough groups in each."""
-        figure = {"value": None, "low": None, "high": None, "n": len(self)}
+        figure: Figure = {"value": None, "low": None, "high": None, "n": len(self)}
         if np.isfinite(draws[0]):
             figure["value"], finite = float(draws[0]), draws[1:][np.isfinite(draws[1:])]
             if all(sample.group_count >= MIN_GROUPS for sample in (self, *compared)):
@@ -134,7 +134,7 @@ def _ratio(numerator: Draws, denominator: Draws) -> Draws:
 
 
 def _recall_of_lowest(truth: np.ndarray, predicted: np.ndarray) -> float:
-    """The share of the k lowest that are predicted among the k lowest. Ties share the places that are left."""
+    """The share of the k lowest that are predicted to be among them. Ties share the last places."""
     k = max(1, round(TOP_SHARE * len(truth)))
 
     def chance_of_place(values: np.ndarray) -> np.ndarray:

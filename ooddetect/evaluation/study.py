@@ -21,7 +21,7 @@ from ooddetect.evaluation.settings import Settings
 from ooddetect.evaluation.statistics import Sample
 from ooddetect.features.bonding import geometry
 from ooddetect.features.bulk import featurize
-from ooddetect.features.cells import lasting_symmetry
+from ooddetect.features.cells import lasting_symmetry, symmetry
 from ooddetect.features.chemistry import composition, magpie
 from ooddetect.intake import usable
 from ooddetect.profile.building import build
@@ -67,7 +67,9 @@ class Study:
         )
         self.part = np.repeat(list(PARTS), [len(parts.get(name, ())) for name in PARTS])
         self.train, self.val, self.test = (np.flatnonzero(self.part == name) for name in PARTS)
-        self.features = featurize(self.batch, [composition, magpie, geometry, lasting_symmetry], False)
+        self.features = featurize(
+            self.batch, [composition, magpie, geometry, symmetry, lasting_symmetry], False
+        )
         self.labels = {name: label(self.features) for name, label in LABELS.items()}
         self.target = self.batch.quantity(settings.target or "")
         self.binary = set(self.target[~np.isnan(self.target)].tolist()) == {0, 1}
@@ -116,7 +118,7 @@ class Study:
         return np.any([self.has_status(d, *statuses) for d in FOUR_DIMENSIONS if d != dimension], axis=0)
 
     def groups(self, *also: np.ndarray) -> np.ndarray:
-        """Rows that are not independent: duplicates, frames of a run, and those with equal values in `also`."""
+        """Rows that are not independent: duplicates, frames of a run, and those equal in one of `also`."""
         keys = [self.duplicate_groups, *also, *([] if self.runs is None else [self.runs])]
         uniques = (np.unique(key, return_index=True, return_inverse=True) for key in keys)
         leaders = np.concatenate([firsts[slots] for _, firsts, slots in uniques])

@@ -4,12 +4,13 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ooddetect.evaluation.checks import Check, check, listed
-from ooddetect.evaluation.leaks import describe_changes
+from ooddetect.evaluation.shift import describe_changes
 from ooddetect.evaluation.statistics import MIN_GROUPS, is_above
 
 Figures = Mapping[str, Any]
 NO_MODEL = check("not checked", "No predictions were given. Name their column with --prediction.")
 NOTICEABLE_RISE = 1.2
+NOTICEABLE_OFFSET = 0.25  # of the mean absolute difference
 
 
 def checklist(figures: Figures, claim: Check) -> dict[str, Check]:
@@ -34,7 +35,7 @@ def checklist(figures: Figures, claim: Check) -> dict[str, Check]:
 def _baselines(figures: Figures) -> Check:
     if not figures["best_baseline"]:
         return check(
-            "not checked", "The baselines were not run: they were turned off, or training has no target."
+            "not checked", "No baseline has an error: they were turned off, or the labels don't allow one."
         )
     leads = {name: model["lead_over_baseline"] for name, model in figures["models"].items()}
     if any(lead["low"] is None for lead in leads.values()):
@@ -48,8 +49,8 @@ def _baselines(figures: Figures) -> Check:
     error = best["leakage"]["without_leaked"]
     return check(
         "failed" if behind else "passed",
-        f"On the {error['n']:,} test rows that are not duplicates, the best baseline ({best['description']}) has "
-        f"{_error(figures, error['value'])}. "
+        f"On the {error['n']:,} test rows that are not duplicates, the best baseline "
+        f"({best['description']}) has {_error(figures, error['value'])}. "
         + (f"Not clearly better: {listed(behind)}." if behind else f"Clearly better: {listed(list(leads))}."),
     )
 
@@ -84,7 +85,7 @@ def _ablation(models: Figures) -> Check:
         named = "" if len(missing) == len(models) else f"There is no result for {listed(missing)}. "
         return check(
             "not checked",
-            f"{named}Predict the copies from `ooddetect ablate`, and give them with --ablation.",
+            f"{named}Predict the copies from ooddetect ablate, and give them with --ablation.",
         )
     return check("passed", f"The error of {listed(list(models))} rises on the copies.")
 
@@ -117,7 +118,11 @@ def _intervals(figures: Figures) -> Check:
 
 def summary(figures: Figures) -> list[str]:
     """A few plain sentences on what the test set can and can't support."""
-    return [*_on_novelty(figures), *_on_leaks(figures), *_on_shift(figures), *_on_errors(figures)]
+    return [
+        sentence
+        for topic in (_on_novelty, _on_leaks, _on_shift, _on_sources, _on_errors)
+        for sentence in topic(figures)
+    ]
 
 
 def _on_novelty(figures: Figures) -> Iterator[str]:
@@ -142,14 +147,21 @@ def _on_leaks(figures: Figures) -> Iterator[str]:
     for name, model in list(figures["models"].items())[:1]:
         leaked, clean = (model["leakage"][key]["value"] for key in ("leaked", "without_leaked"))
         if leaked is not None and clean is not None:
-            sentence += f" {name} has {_error(figures, leaked)} on the training duplicates, against {clean:.3g} on the rest."
+            sentence += f" On the duplicates {name} has {_error(figures, leaked)},"
+            sentence += f" against {clean:.3g} on the rest."
     yield sentence
-    matched = figures["across_sources"].get("all")
-    if matched and (offset := matched["offset"])["low"] is not None and offset["low"] * offset["high"] > 0:
-        yield (
-            f"On the {offset['n']:,} structures in both sets, the test labels are offset from the training labels by "
-            f"{offset['value']:+.3g}{_unit(figures)}: part of any error is a difference between the sources."
-        )
+
+
+def _on_sources(figures: Figures) -> Iterator[str]:
+    if matched := figures["across_sources"].get("all"):
+        offset, scatter = matched["offset"], matched["mean_absolute_difference"]["value"]
+        certain = offset["low"] is not None and offset["low"] * offset["high"] > 0
+        if certain and abs(offset["value"]) > NOTICEABLE_OFFSET * scatter:
+            yield (
+                f"On the {offset['n']:,} structures in both sets, the test labels are offset from the "
+                f"training labels by {offset['value']:+.3g}{_unit(figures)}: part of any error is a "
+                "difference between the sources."
+            )
 
 
 def _on_shift(figures: Figures) -> Iterator[str]:
@@ -176,10 +188,7 @@ def _on_shift(figures: Figures) -> Iterator[str]:
         sentences.append(
             f"From training to test, the share of rows changes: {describe_changes(chemistry['changes'])}."
         )
-    yield (
-        " ".join(sentences)
-        or "As a whole it is not detectably shifted from training, so its error measures interpolation."
-    )
+    yield (" ".join(sentences) or "As a whole it is not detectably shifted from training.")
 
 
 def _on_errors(figures: Figures) -> Iterator[str]:
@@ -190,7 +199,7 @@ def _on_errors(figures: Figures) -> Iterator[str]:
         figures["learning_curves"].get("random", {}).get("baselines", {}),
     )
     sentence = f"The best baseline ({best['description']}) has {_error(figures, best['error']['value'])}"
-    inside = curves[name]["errors"][-1] if name in curves else {"high": None}
+    inside: Figures = curves[name]["errors"][-1] if name in curves else {"high": None}
     if inside["high"] and is_above(best["error"], max(inside["high"], NOTICEABLE_RISE * inside["value"])):
         sentence += f", up from {inside['value']:.3g} on rows held out of training at random"
     if figures["models"]:

@@ -53,10 +53,12 @@ def by_region(entrants: Sequence[Entrant], kind: str, title: str, error_name: st
     traces = []
     for entrant in entrants:
         regions = entrant.figures["by"][kind]
-        names = [f"{label(name)}<br>n = {region['error']['n']:,}" for name, region in regions.items()]
+        names = [
+            f"{name.replace('-', '−')}<br>n = {region['error']['n']:,}" for name, region in regions.items()
+        ]
         errors = [region["error"] for region in regions.values()]
         traces.append(_series(entrant.name, entrant.color, names, errors, "markers"))
-    x, y = axis(title, type="category"), axis(error_name, rangemode="tozero")
+    x, y = axis(title, type="category", tickfont={"size": 11}), axis(error_name, rangemode="tozero")
     return chart(traces, x, y, scattermode="group", scattergap=0.6, showlegend=True) if regions else None
 
 

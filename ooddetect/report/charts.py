@@ -25,14 +25,21 @@ def label(text: object) -> str:
 
 def axis(title: str = "", **more: Any) -> dict[str, Any]:
     style = {"automargin": True, "gridcolor": "#eceef1", "zerolinecolor": "#9aa3ad", "linecolor": "#9aa3ad"}
-    return {"title": {"text": label(title), "standoff": 8}} | style | more
+    return {"title": {"text": label(title), "standoff": 8, "font": {"size": 12}}} | style | more
 
 
 def chart(traces: Sequence[Chart], x: Chart, y: Chart, height: int = 320, **layout: Any) -> Chart:
     defaults = {
         "font": {"family": "system-ui, Helvetica, Arial, sans-serif", "size": 12, "color": "#1d2733"},
         "margin": {"l": 10, "r": 10, "t": 10, "b": 10},
-        "legend": {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom", "traceorder": "normal"},
+        "legend": {
+            "orientation": "h",
+            "x": 0,
+            "y": 1.02,
+            "yanchor": "bottom",
+            "traceorder": "normal",
+            "itemsizing": "constant",
+        },
         "colorway": COLORS,
         "hovermode": "closest",
     }

@@ -1,5 +1,6 @@
 """Filling a template, so that users' text stays text."""
 
+import math
 import os
 import re
 from collections.abc import Mapping
@@ -23,9 +24,20 @@ def number(value: Any, signed: bool = False) -> str:
     return f"{value:{'+' * signed}{digits}}".replace("-", "−")
 
 
+def rounded(figure: Mapping[str, Any], signed: bool = False) -> tuple[str, str]:
+    """A figure's value and interval, to the two digits that the interval's width has."""
+    value, low, high = figure["value"], figure["low"], figure["high"]
+    if low is None or high - low < 1e-12:
+        return number(value, signed), ""
+    digits = f"z,.{max(0, 1 - math.floor(math.log10(high - low)))}f"
+    return f"{value:{'+' * signed}{digits}}".replace("-", "−"), f"{low:{digits}} to {high:{digits}}".replace(
+        "-", "−"
+    )
+
+
 def described(figure: Mapping[str, Any]) -> str:
-    interval = "" if figure["low"] is None else f" ({number(figure['low'])} to {number(figure['high'])})"
-    return f"{number(figure['value'])}{interval}, n = {figure['n']:,}"
+    value, interval = rounded(figure)
+    return f"{value}{f' ({interval})' * bool(interval)}, n = {figure['n']:,}"
 
 
 def markdown_text(value: Any) -> str:
@@ -45,7 +57,7 @@ def render(template: str, path: Destination, **context: Any) -> None:
         keep_trailing_newline=True,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    environment.filters |= {"number": number, "described": described}
+    environment.filters |= {"number": number, "rounded": rounded, "described": described}
     text = environment.get_template(template).render(version=__version__, plotly=get_plotlyjs, **context)
     with atomic_write(Path(path)) as file:
         file.write(text.encode(errors="replace"))
