@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ooddetect.calibration.layer import Calibration
 from ooddetect.detectors.base import Detector
 from ooddetect.detectors.composition import CompositionDetector
 from ooddetect.detectors.condition import ConditionDetector
@@ -35,6 +36,7 @@ def ooddetect_detectors() -> list[type[Detector]]:
         matched.ParentLeak,
         matched.HydrogenLeak,
         shared.GroupLeak,
+        Calibration,
     ]
 
 
