@@ -27,6 +27,7 @@ _HOMES = {
     "audit": "evaluation",
     "calibrate": "calibration",
     "split": "splits",
+    "scheduler": "workers.execution",
     "fit": "profile.building",
     "hookimpl": "hooks",
     "load": "profile.profile",

@@ -8,19 +8,26 @@ from numpy.typing import ArrayLike
 
 def offsets_from_counts(counts: ArrayLike) -> np.ndarray:
     """Return int64 offsets, one more than there are rows."""
-    return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
+    counts = np.asarray(counts)
+    offsets = np.zeros(len(counts) + 1, np.int64)
+    offsets[1:] = counts.cumsum()
+    return offsets
+
+
+def counts_of(offsets: np.ndarray) -> np.ndarray:
+    return offsets[1:] - offsets[:-1]
 
 
 def owners(offsets: np.ndarray) -> np.ndarray:
     """Return the row that each flat value belongs to."""
-    return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
+    return np.arange(len(offsets) - 1).repeat(counts_of(offsets))
 
 
 def ranges(starts: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the integers of every range [start, stop) end to end, and the offsets of the ranges."""
     counts = stops - starts
     offsets = offsets_from_counts(counts)
-    return np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], counts), offsets
+    return np.arange(offsets[-1]) + (starts - offsets[:-1]).repeat(counts), offsets
 
 
 def select_rows(offsets: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -40,4 +47,4 @@ def argmin_rows(values: np.ndarray, offsets: np.ndarray) -> np.ndarray:
 
 def equal_ranges(ascending: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return where the run of each value starts and stops."""
-    return np.searchsorted(ascending, values), np.searchsorted(ascending, values, side="right")
+    return ascending.searchsorted(values), ascending.searchsorted(values, side="right")

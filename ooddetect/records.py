@@ -1,9 +1,11 @@
 """Named tuples of arrays, possibly nested: the form that features and detector states take.
 
-A field called `offsets`, or ending so, marks out rows. Every other array is joined end to end.
+A record has a row for each structure. If it has `offsets`, these say which rows of its other fields belong
+to each structure. One laid out otherwise has a `take` of its own.
 """
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Any, TypeVar, get_type_hints
 
 import numpy as np
@@ -11,6 +13,7 @@ import numpy as np
 from ooddetect import ragged
 
 T = TypeVar("T")
+_hints = cache(get_type_hints)
 
 
 def concatenate(parts: Sequence[Any], name: str = "") -> Any:
@@ -23,6 +26,26 @@ def concatenate(parts: Sequence[Any], name: str = "") -> Any:
     return ragged.join_offsets(parts) if name.endswith("offsets") else np.concatenate(parts)
 
 
+def take(value: Any, rows: np.ndarray) -> Any:
+    """Return a feature's value for some of its structures."""
+    if isinstance(value, np.ndarray):
+        return value[rows]
+    if hasattr(value, "take"):
+        return value.take(rows)
+    fields = value._asdict()
+    if "offsets" not in fields:
+        return type(value)(*(take(field, rows) for field in value))
+    items, offsets = ragged.select_rows(fields.pop("offsets"), rows)
+    return type(value)(offsets=offsets, **{name: take(field, items) for name, field in fields.items()})
+
+
+def shaped_like(model: Any, stored: Any) -> Any:
+    """Undo `as_dicts`, given another value of the same feature."""
+    if not hasattr(model, "_fields"):
+        return stored
+    return type(model)(*(shaped_like(getattr(model, name), stored[name]) for name in model._fields))
+
+
 def as_dicts(value: Any) -> Any:
     """Return the value with each named tuple in it as a dict."""
     items = value._asdict() if hasattr(value, "_asdict") else value
@@ -31,7 +54,7 @@ def as_dicts(value: Any) -> Any:
 
 def from_dicts(record: type[T], fields: Mapping[str, Any]) -> T:
     """Undo `as_dicts` for one named tuple."""
-    hints = get_type_hints(record)
+    hints = _hints(record)
     return record(
         **{
             name: from_dicts(hints[name], v) if hasattr(hints[name], "_fields") else v

@@ -23,30 +23,41 @@ def dimensions(schema: pa.Schema) -> list[str]:
     return [stem for stem in stems if all(f"{stem}_{column}" in names for column in VERDICT_COLUMNS)]
 
 
-def arrow_array(values: np.ndarray, kind: pa.DataType) -> pa.Array:
-    """Convert objects with None, or floats with NaN, to a column with nulls.
+def text_arrays(columns: np.ndarray) -> list[pa.Array]:
+    """Convert each row of a 2-D array of str and None.
 
     `pa.array` would import pandas, which alone takes longer than scoring a thousand structures.
     """
-    if kind == pa.string():
-        texts = values.tolist()
-        known = np.array([text is not None for text in texts], bool)
-        encoded = [text.encode(errors="replace") if text else b"" for text in texts]
-        data: list[Any] = [np.cumsum([0, *map(len, encoded)], dtype=np.int32), b"".join(encoded)]
+    count, known = columns.shape[1], np.not_equal(columns, None)  # type: ignore[call-overload]
+    encoded = [text.encode(errors="replace") for text in columns[known].tolist()]
+    ends = np.zeros(columns.size + 1, np.int32)
+    ends[1:][known.ravel()] = [*map(len, encoded)]
+    buffers = [np.packbits(known, bitorder="little"), ends.cumsum(dtype=np.int32), b"".join(encoded)]
+    return _split(pa.string(), buffers, len(columns), count)
+
+
+def number_arrays(columns: np.ndarray, kind: pa.DataType) -> list[pa.Array]:
+    """Convert each row of a 2-D array with NaN for null, to floats, integers or flags."""
+    known = ~np.isnan(columns)
+    if kind == pa.bool_():
+        values = np.packbits(columns > 0, bitorder="little")
     else:
-        known = ~np.isnan(values)
-        if kind == pa.bool_():
-            data = [np.packbits(values > 0, bitorder="little")]
-        else:
-            data = [np.where(known, values, 0).astype(np.int64) if kind == pa.int64() else values + 0.0]
-    buffers = [np.packbits(known, bitorder="little"), *data]
-    return pa.Array.from_buffers(kind, len(values), [pa.py_buffer(buffer) for buffer in buffers])
+        values = np.where(known, columns, 0).astype(np.int64) if kind == pa.int64() else columns + 0.0
+    return _split(kind, [np.packbits(known, bitorder="little"), values], *columns.shape)
+
+
+def _split(kind: pa.DataType, buffers: list[Any], columns: int, count: int) -> list[pa.Array]:
+    whole = pa.Array.from_buffers(kind, columns * count, [pa.py_buffer(buffer) for buffer in buffers])
+    return [whole.slice(column * count, count) for column in range(columns)]
 
 
 def arrow_table(columns: Mapping[str, np.ndarray]) -> pa.Table:
     """Make a table of arrays: objects as text, and the others as their own kind."""
-    kinds = {"O": str, "b": bool, "i": int, "f": float}
-    arrays = [arrow_array(values, COLUMN_TYPES[kinds[values.dtype.kind]]) for values in columns.values()]
+    kinds = {"b": pa.bool_(), "i": pa.int64(), "f": pa.float64()}
+    arrays = [
+        (text_arrays(values[None]) if values.dtype == object else number_arrays(values[None], kinds[values.dtype.kind]))[0]
+        for values in columns.values()
+    ]
     return pa.Table.from_arrays(arrays, names=list(columns))
 
 

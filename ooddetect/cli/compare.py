@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ooddetect.cli import terminal
-from ooddetect.cli.options import COMPUTING, Inputs, Output, SkipErrors, option, protect, shared_options
+from ooddetect.cli.options import COMPUTING, Scheduler, batch_run, Inputs, Output, SkipErrors, option, protect, shared_options
 from ooddetect.errors import InputError
 
 if TYPE_CHECKING:
@@ -54,6 +54,7 @@ def leakage(
         str | None, option("Also count test entries whose run, by this column, is in training.", "COL")
     ] = None,
     skip_errors: SkipErrors = False,
+    scheduler: Scheduler = None,
     *,
     workers: int,
     reading: "ReadOptions",
@@ -65,11 +66,10 @@ def leakage(
 
     protect([train, test], output)
     _compile_once()
-    known, tested = (
-        Collection(terminal.read_whole([path], reading), skip_errors, workers) for path in (train, test)
-    )
-    shared = _shared_groups(known.batch, tested.batch, group) if group else None
-    pairs = leakage_table(known, tested, tolerances or STANDARD)
+    with batch_run(output, scheduler):
+        known, tested = (Collection(terminal.read_whole([path], reading), skip_errors, workers) for path in (train, test))
+        shared = _shared_groups(known.batch, tested.batch, group) if group else None
+        pairs = leakage_table(known, tested, tolerances or STANDARD)
     terminal.write_table(output, pairs)
     leaked, size = len(set(pairs["test_id"].to_pylist())), len(tested.batch)
     terminal.say(
@@ -89,6 +89,7 @@ def dedup(
         Path | None, option("Write the representatives as .parquet, .extxyz or .cif.", "FILE")
     ] = None,
     skip_errors: SkipErrors = False,
+    scheduler: Scheduler = None,
     *,
     workers: int,
     reading: "ReadOptions",
@@ -101,10 +102,12 @@ def dedup(
     protect(inputs, output, pairs, kept)
     _compile_once()
     batch = terminal.read_whole(inputs, reading)
-    found = Deduplication(batch, tolerances, skip_errors, workers)
+    with batch_run(output or pairs or kept, scheduler):
+        found = Deduplication(batch, tolerances, skip_errors, workers)
+        matches = found.pairs() if pairs else None
     terminal.write_table(output, found.table())
-    if pairs:
-        terminal.write_table(pairs, found.pairs())
+    if matches is not None:
+        terminal.write_table(pairs, matches)
     if kept:
         write_structures(batch[sorted(found.collection.places[found.kept])], kept)
 

@@ -27,7 +27,8 @@ def explain(
 ) -> None:
     """Show every rule, value and nearest training entry for a structure."""
     from ooddetect.intake import usable
-    from ooddetect.profile.tasks import scoring_pool
+    from ooddetect.profile.tasks import ScoringPool
+    from ooddetect.profile.storage import ProfileFile
 
     batch = terminal.read_whole(inputs, reading)
     if missing := set(ids or ()) - set(batch.ids):
@@ -42,8 +43,8 @@ def explain(
     if not batch.ok.any():
         usable(batch, skip_errors=False)
     terminal.note_first_run()
-    with scoring_pool(profile, detectors, workers) as pool:
-        explanations = [one for part in pool.map([batch], None, True) for one in part]
+    with ScoringPool(ProfileFile(profile), detectors, workers) as pool:
+        explanations = pool.explain(batch)
     if as_json:
         print(json.dumps(explanations, indent=2))
     else:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from ooddetect.cli import options, terminal
 from ooddetect.cli.options import COMPUTING, Inputs, ProfilePath, SkipErrors, option, shared_options
+from ooddetect.errors import SettingsError
 
 if TYPE_CHECKING:
     from ooddetect.io import ReadOptions
@@ -31,22 +32,31 @@ def fit(
     group: Annotated[
         str | None, option("The column that names each entry's run, for leak_group.", "COL")
     ] = None,
+    update: Annotated[bool, option("Add the input to the profile at -o, which keeps its settings.", None, "--update")] = False,
     skip_errors: SkipErrors = False,
+    scheduler: options.Scheduler = None,
     *,
     workers: int,
     reading: "ReadOptions",
 ) -> None:
     """Characterize a training set, and save it as a profile."""
-    from ooddetect.profile.building import build
+    import ooddetect
+    from ooddetect.profile import building
 
     options.protect(inputs, output)
+    if update and any([target, preset != "default", config, detectors != "default", add, group]):
+        raise SettingsError("--update keeps the profile's settings. Change them afterwards, with `ooddetect refit`.")
+    old = ooddetect.load(output) if update else None
     batch = terminal.read_whole(inputs, reading)
     terminal.note_first_run()
-    with terminal.progress("Fitting", len(batch)) as advance:
-        profile = build(
-            batch, target, preset.lower(), config, f"{detectors},{add}", group, workers, skip_errors, advance
-        )
-    _save(profile, output)
+    with options.batch_run(output, scheduler), terminal.progress("Fitting", len(batch)) as advance:
+        if old:
+            profile = building.extend(old, batch, workers, skip_errors, advance)
+        else:
+            chosen = building.choose_detectors(batch, preset.lower(), config, f"{detectors},{add}", group)
+            batch = building.prepared(batch, chosen, skip_errors)
+            profile = building.build(batch, chosen, target, preset.lower(), workers, skip_errors, advance)
+        _save(profile, output)
 
 
 @shared_options(plugins=options.plugin_files, workers=options.worker_count)
@@ -64,7 +74,6 @@ def refit(
 ) -> None:
     """Add detectors to a profile, or bring it up to date, from the structures that it holds."""
     import ooddetect
-    from ooddetect.errors import SettingsError
 
     if config and not detectors:
         raise SettingsError(

@@ -1,17 +1,25 @@
 """`ooddetect info`."""
 
 import json
+from pathlib import Path
+from typing import Annotated
 
 from ooddetect.cli import terminal
-from ooddetect.cli.options import AsJson, ProfilePath, plugin_files, shared_options
+from ooddetect.cli.options import AsJson, ProfilePath, option, protect, plugin_files, shared_options
 
 
 @shared_options(plugins=plugin_files)
-def info(profile: ProfilePath, as_json: AsJson = False) -> None:
+def info(profile: ProfilePath, as_json: AsJson = False, report: Annotated[Path | None, option("Write it as a page.", "FILE.html")] = None) -> None:
     """Show a profile's training distribution and every boundary."""
     import ooddetect
 
-    facts = ooddetect.load(profile).info()
+    protect([profile], report)
+    opened = ooddetect.load(profile)
+    if report:
+        from ooddetect.report import write_profile_page
+
+        write_profile_page(opened, report)
+    facts = opened.info()
     if as_json:
         print(json.dumps(facts, indent=2))
         return

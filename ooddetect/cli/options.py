@@ -3,7 +3,8 @@
 import functools
 import inspect
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -99,6 +100,19 @@ def read_options(
     from ooddetect.io import ReadOptions
 
     return ReadOptions(**given)
+
+
+Scheduler = Annotated[str | None, option("Run on the Dask cluster of this scheduler.", "ADDRESS")]
+
+
+@contextmanager
+def batch_run(output: Path | None, address: str | None) -> Iterator[None]:
+    """Use the cluster, if there is one, and keep finished chunks beside the output in case of an interruption."""
+    from ooddetect.workers.execution import scheduler
+    from ooddetect.workers.journal import resumable
+
+    with scheduler(address) if address else nullcontext(), resumable(output) if output else nullcontext():
+        yield
 
 
 COMPUTING = {"plugins": plugin_files, "workers": worker_count, "reading": read_options}

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ooddetect.cli import terminal
-from ooddetect.cli.options import COMPUTING, Detectors, Output, option, protect, shared_options
+from ooddetect.cli.options import COMPUTING, Scheduler, batch_run, Detectors, Output, option, protect, shared_options
 from ooddetect.errors import SettingsError
 
 if TYPE_CHECKING:
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from ooddetect.io import ReadOptions
     from ooddetect.service.client import Client
 
-Scorer = Callable[[Iterable["StructureBatch"]], Iterator["pa.Table"]]
 
 
 def _server_options(
@@ -71,6 +70,8 @@ def score(
         bool, option("Count the valid, unique, novel and in-distribution rows.", None, "--triage")
     ] = False,
     by: Annotated[str | None, option("Count them for each value of this column.", "COL")] = None,
+    scheduler: Scheduler = None,
+    report: Annotated[Path | None, option("Also write a page to look through the results.", "FILE.html")] = None,
     *,
     workers: int,
     reading: "ReadOptions",
@@ -84,11 +85,11 @@ def score(
     inputs = arguments if remote else arguments[1:]
     if not inputs:
         raise SettingsError("Give a profile and at least one input: ooddetect score PROFILE INPUT...")
-    if remote and (reference or group):
-        raise SettingsError("--reference and --group change the profile, so they don't work with --server.")
-    protect([*arguments, *(reference or ()), *(reading.join or ())], output)  # type: ignore[misc]
-    report, kept = ReadReport(), KeptColumns([name.strip() for name in keep.split(",") if name.strip()])
-    batches: Iterable[StructureBatch] = stream(inputs, reading, report)
+    if remote and (reference or group or scheduler):
+        raise SettingsError("--reference, --group and --scheduler need a profile file, not --server.")
+    protect([*arguments, *(reference or ()), *(reading.join or ())], output, report)  # type: ignore[misc]
+    found, kept = ReadReport(), KeptColumns([name.strip() for name in keep.split(",") if name.strip()])
+    batches: Iterable[StructureBatch] = stream(inputs, reading, found)
     triaged = list(batches) if triage or by or reference else None  # Uniqueness needs all of them at once.
 
     with ExitStack() as stack:
@@ -97,13 +98,15 @@ def score(
             names = detectors.split(",") if detectors else None
             scored = client.score_batches(kept.watch(triaged or batches), names, remote[1])
         else:
-            from ooddetect.profile.tasks import scoring_pool
+            from ooddetect.profile.tasks import ScoringPool
+            from ooddetect.profile.storage import ProfileFile
 
             terminal.note_first_run()
             path = Path(arguments[0])
             if reference or group:
                 path, detectors = _extended(path, detectors, reference or [], group, workers, stack), None
-            scored = stack.enter_context(scoring_pool(path, detectors, workers)).map(
+            stack.enter_context(batch_run(output, scheduler))
+            scored = stack.enter_context(ScoringPool(ProfileFile(path), detectors, workers)).map(
                 kept.watch(triaged or batches)
             )
         tables = map(kept.add_to, scored)
@@ -111,16 +114,22 @@ def score(
         summary, seen = Summary(first.schema), []
         checks = FailOn(fail_on, summary, all_detectors=not detectors) if fail_on is not None else None
         write = stack.enter_context(terminal.table_output(output, first.schema, preview=False))
-        with terminal.progress("Scoring", report.expected_total) as advance:
+        with terminal.progress("Scoring", found.expected_total) as advance:
             for table in chain([first], tables):
                 write(table)
                 summary.add(table)
                 advance(len(table))
-                seen += [table] if triaged else []
+                seen += [table] if triaged or report else []
 
-    for warning in report.warnings():
+    for warning in found.warnings():
         terminal.say(warning)
     summary.errors.report()
+    if report:
+        import pyarrow as pa
+
+        from ooddetect.report import write_scores_page
+
+        write_scores_page(pa.concat_tables(seen), report, ", ".join(Path(name).name for name in inputs[:3]))
     readable = output is None and sys.stdout.isatty()
     if readable:
         summary.print_rows(terminal.console())

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ooddetect import ragged
-from ooddetect.comparison.forms import Forms
+from ooddetect.comparison.forms import DISORDERED, Forms
 from ooddetect.crystal.cells import KINDS_PER_MIX, Cells
 from ooddetect.crystal.primitive import EXACT_ANGSTROM
 from ooddetect.crystal.tolerances import Tolerances
@@ -20,19 +20,26 @@ CLASS_STRIDE = np.uint64(0xD1342543DE82EF95)  # Any large odd number; class 0 le
 
 
 class Catalog(NamedTuple):
-    """Forms, the ordered ones first and by rising key."""
+    """Those of some forms that are compared: the ordered ones first, and by rising key."""
 
-    cells: Cells
+    forms: Forms
+    rows: np.ndarray  # of each in `forms`
     owners: np.ndarray  # the structure that each is a form of
     keys: np.ndarray  # of the ordered ones; equal where they have the same sites
-    slabs: np.ndarray
-    blur: np.ndarray
-    fold_errors: np.ndarray
-    site_volumes: np.ndarray  # Å³
 
     @property
     def disordered(self) -> np.ndarray:
-        return np.arange(len(self.keys), len(self.owners))
+        return np.arange(len(self.keys), len(self.rows))
+
+    def cells(self, listed: np.ndarray) -> Cells:
+        return self.forms.cells.take(self.rows[listed])
+
+    def site_counts(self, listed: np.ndarray) -> np.ndarray:
+        offsets, rows = self.forms.cells.offsets, self.rows[listed]
+        return offsets[rows + 1] - offsets[rows]
+
+    def site_volumes(self, listed: np.ndarray) -> np.ndarray:
+        return np.abs(np.linalg.det(self.forms.cells.lattices[self.rows[listed]])) / self.site_counts(listed)
 
     def within(self, classes: np.ndarray) -> "Catalog":
         """Keep the structures of class 0 and up, with ordered ones matching only others of their class."""
@@ -41,23 +48,14 @@ class Catalog(NamedTuple):
         front = kept[kept < ordered]
         keys = self.keys[front] + classes[self.owners[front]].astype(np.uint64) * CLASS_STRIDE
         order = np.argsort(keys, kind="stable")
-        rows = np.concatenate([front[order], kept[kept >= ordered]])
-        return Catalog(
-            self.cells.take(rows), self.owners[rows], keys[order], *(field[rows] for field in self[3:])
-        )
+        listed = np.concatenate([front[order], kept[kept >= ordered]])
+        return Catalog(self.forms, self.rows[listed], self.owners[listed], keys[order])
 
 
 def catalog_of(forms: Forms, tolerances: Tolerances) -> Catalog:
-    cells, limit = forms.cells, max(tolerances.primitive, EXACT_ANGSTROM)
+    limit = max(tolerances.primitive, EXACT_ANGSTROM)
     usable = np.flatnonzero((forms.errors <= limit) & (forms.next_errors > SURE_FOLD * limit))
-    starts = cells.offsets[:-1]
-    keys = (np.add.reduceat(hashed(cells.kinds), starts) + forms.slabs)[usable]
-    mixed = (np.maximum.reduceat(cells.kinds, starts) >= KINDS_PER_MIX)[usable]
-    order = np.lexsort((keys, mixed))
+    keys = forms.keys[usable]
+    order = np.lexsort((keys, keys == DISORDERED))
     rows = usable[order]
-    owners = ragged.owners(forms.offsets)[rows]
-    ordered = keys[order[: np.count_nonzero(~mixed)]]
-    kept = cells.take(rows)
-    return Catalog(
-        kept, owners, ordered, forms.slabs[rows], forms.blur[rows], forms.errors[rows], kept.spacings**3
-    )
+    return Catalog(forms, rows, ragged.owners(forms.offsets)[rows], keys[order[: np.count_nonzero(keys)]])

@@ -60,15 +60,7 @@ class Collection:
 
     def pairs_with(self, other: "Collection", tolerances: Tolerances) -> Pairs:
         ours, theirs = self.listing(tolerances), other.listing(tolerances)
-
-        def share(thread: int) -> Pairs:
-            return duplicates(
-                _only(ours, np.arange(thread, len(self.batch), self.threads)), theirs, tolerances
-            )
-
-        with ThreadPoolExecutor(self.threads) as pool:
-            parts = self._naming_faults(lambda: list(pool.map(share, range(self.threads))), ours, theirs)
-        return records.concatenate(parts)
+        return self._naming_faults(lambda: duplicates(ours, theirs, tolerances, threads=self.threads), ours, theirs)
 
     def _naming_faults(self, work: Callable[[], T], ours: Listing, theirs: Listing) -> T:
         """Run a search. If it hits a work limit, find the structure to blame."""

@@ -39,7 +39,7 @@ class Listing:
         return Listing(self.catalog.within(classes), self.batch, self.tolerances)
 
     def mixed_cell(self, form: int) -> MixedCell:
-        cell, batch = self.catalog.cells.take(np.array([form])), self.batch
+        cell, batch = self.catalog.cells(np.array([form])), self.batch
         _, firsts, kinds, sites = np.unique(
             cell.kinds, return_index=True, return_inverse=True, return_counts=True
         )
@@ -54,7 +54,7 @@ class Listing:
     @cached_property
     def element_sets(self) -> tuple[np.ndarray, np.ndarray]:
         """Bit masks for each form: the elements that it holds at all, and those that a match must hold too."""
-        batch, cells = self.batch, self.catalog.cells
+        batch, cells = self.batch, self.catalog.cells(np.arange(len(self.catalog.rows)))
         sites = np.repeat(batch.offsets[self.catalog.owners], cells.site_counts) + cells.sources
         occupants, offsets = ragged.select_rows(batch.occupant_offsets, sites)
         bits = np.uint64(1) << (batch.occupant_numbers[occupants] % 64).astype(np.uint64)
@@ -67,13 +67,13 @@ def disordered_candidates(
     first: Listing, second: Listing, forms: np.ndarray
 ) -> Iterator[tuple[int, np.ndarray]]:
     """Yield each of these forms of `first` with those of `second` whose elements fit, one or both disordered."""
-    ordered, everything = len(first.catalog.keys), np.arange(len(second.catalog.owners))
-    disordered = second.catalog.disordered
+    ours, theirs = first.catalog, second.catalog
+    ordered, disordered = len(ours.keys), theirs.disordered
     for form in (forms if len(disordered) else forms[forms >= ordered]).tolist():
         (held, needed), (their_held, their_needed) = first.element_sets, second.element_sets
-        others = disordered if form < ordered else everything
+        others = disordered if form < ordered else np.arange(len(theirs.rows))
         fits = (needed[form] & ~their_held[others]) | (their_needed[others] & ~held[form]) == 0
-        others = others[fits & (second.catalog.slabs[others] == first.catalog.slabs[form])]
+        others = others[fits & (theirs.forms.slabs[theirs.rows[others]] == ours.forms.slabs[ours.rows[form]])]
         if len(others):
             yield form, others
 

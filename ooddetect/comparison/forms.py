@@ -10,7 +10,8 @@ import numpy as np
 
 from ooddetect import ragged, records
 from ooddetect.batch import StructureBatch
-from ooddetect.crystal.cells import Cells, cells_of
+from ooddetect.crystal.cells import KINDS_PER_MIX, Cells, cells_of, room_for
+from ooddetect.keys import hashed
 from ooddetect.crystal.order import LIQUID_INTENSITY
 from ooddetect.crystal.primitive import Folds, fold
 from ooddetect.crystal.vacuum import Vacuum, with_standard_vacuum
@@ -18,12 +19,15 @@ from ooddetect.features.base import Features, feature
 from ooddetect.features.cells import bragg_intensity, folds, parents, primitive, symmetry, vacuum
 from ooddetect.features.chemistry import missing_hydrogen
 
+DISORDERED = 0  # the key of a form with partial occupancy
+
 
 class Forms(NamedTuple):
     offsets: np.ndarray  # (structures + 1,)
     cells: Cells
     errors: np.ndarray  # (forms,) Å; of the folding that led here
     next_errors: np.ndarray  # of the next fold; infinite if there is none
+    keys: np.ndarray  # equal where forms have the same sites, and both or neither are slabs
     slabs: np.ndarray  # whether its vacuum was made standard
     blur: np.ndarray  # RMS over (V/N)^⅓ that averaging has already removed
 
@@ -33,10 +37,14 @@ def forms_of(chains: Folds, owners: np.ndarray, count: int, slabs: bool = False)
     next_errors = np.append(chains.errors[1:], np.inf)
     next_errors[chains.offsets[1:] - 1] = np.inf
     offsets = chains.offsets[np.searchsorted(owners, np.arange(count + 1))]
-    size = len(chains.errors)
-    return Forms(
-        offsets, chains.cells, chains.errors, next_errors[:size], np.full(size, slabs), np.zeros(size)
-    )
+    size, kinds, starts = len(chains.errors), chains.cells.kinds, chains.cells.offsets[:-1]
+    keys = (np.add.reduceat(hashed(kinds), starts) + slabs) * (np.maximum.reduceat(kinds, starts) < KINDS_PER_MIX)
+    return Forms(offsets, chains.cells, chains.errors, next_errors[:size], keys, np.full(size, slabs), np.zeros(size))
+
+
+def no_forms(count: int) -> Forms:
+    none = np.zeros(0)
+    return Forms(np.zeros(count + 1, np.int64), room_for(0, 0), none, none, none.astype(np.uint64), none > 0, none)
 
 
 def select(forms: Forms, rows: np.ndarray, owners: np.ndarray, count: int) -> Forms:
@@ -68,6 +76,8 @@ def forms(features: Features) -> Forms:
 def parent_forms(features: Features) -> Forms:
     """The forms of the perfect crystals that each structure may come from."""
     found = features[parents]
+    if not len(found.rms):
+        return no_forms(len(features))
     chains = fold(found.cells)
     plain = forms_of(chains, ragged.owners(found.offsets), len(features))
     return plain._replace(blur=np.repeat(found.rms, np.diff(chains.offsets)))
@@ -76,6 +86,8 @@ def parent_forms(features: Features) -> Forms:
 @feature(forms, symmetry, parents, bragg_intensity)
 def asymmetric_forms(features: Features) -> Forms:
     """The forms of what may be a snapshot of a single cell: a crystal in P1 that is no supercell."""
+    if not (features[symmetry].space_groups == 1).any():
+        return no_forms(len(features))
     own = features[forms]
     owners = ragged.owners(own.offsets)
     single = (features[symmetry].space_groups == 1) & (np.diff(features[parents].offsets) == 0)
@@ -85,6 +97,8 @@ def asymmetric_forms(features: Features) -> Forms:
 
 def without_hydrogen(batch: StructureBatch, wanted: np.ndarray) -> Forms:
     """Return the forms that the wanted structures have with their hydrogen left out."""
+    if not wanted.any():
+        return no_forms(len(batch))
     kept = (batch.numbers != 1) & wanted[ragged.owners(batch.offsets)]
     cells = cells_of(batch).keep_sites(kept)
     rows = np.flatnonzero(cells.site_counts)

@@ -58,10 +58,5 @@ def all_pairs(listings: Sequence[Listing], groups: np.ndarray, threads: int) -> 
 
 def _own_matches(listing: Listing, threads: int, spanning: bool) -> Matches:
     catalog, tolerances = listing.catalog, listing.tolerances
-
-    def share(thread: int) -> Matches:
-        return lay_on(catalog, catalog, np.arange(thread, len(catalog.keys), threads), tolerances, spanning)
-
-    mixed = disordered_matches(listing, listing, catalog.disordered, tolerances)
-    with ThreadPoolExecutor(threads) as pool:
-        return records.concatenate([*pool.map(share, range(threads)), mixed])
+    ordered = lay_on(catalog, catalog, np.arange(len(catalog.keys)), tolerances, spanning, threads)
+    return records.concatenate([ordered, disordered_matches(listing, listing, catalog.disordered, tolerances)])

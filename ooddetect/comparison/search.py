@@ -1,16 +1,24 @@
 """Finding the matching pairs between two listings."""
 
-from typing import NamedTuple
+from collections import deque
+from collections.abc import Iterator
+from functools import partial
+from itertools import starmap
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ooddetect import ragged, records
+from ooddetect import packing, ragged, records
+from ooddetect.workers.execution import run_jobs
+from ooddetect.workers.journal import Codec, resumed
 from ooddetect.comparison.catalog import Catalog
 from ooddetect.comparison.disorder import Listing, disordered_candidates, ordering_of, same_within_occupancy
 from ooddetect.crystal.matching import Alignment, Matches, match_ranges, side_of
 from ooddetect.crystal.tolerances import Tolerances
 
 DISTANCE_DECIMALS = 6  # Coordinates are rounded to about this, so closer distances are ties.
+FORMS_PER_JOB = 1024
+_CODEC = Codec[Matches](packing.to_bytes, lambda data, _: Matches(**packing.from_bytes(data)))
 
 
 class Pairs(NamedTuple):
@@ -27,20 +35,38 @@ class Pairs(NamedTuple):
         return Pairs(*(field[rows] for field in self))
 
 
+NO_PAIRS = Pairs(*(np.zeros(0, kind) for kind in (int, int, float, float, int, int)))
+
+
 def lay_on(
-    sources: Catalog, targets: Catalog, forms: np.ndarray, tolerances: Tolerances, spanning: bool = False
+    sources: Catalog, targets: Catalog, forms: np.ndarray, tolerances: Tolerances, spanning: bool = False, threads: int = 0
 ) -> Matches:
-    """Test one direction for these ordered forms of `sources`, against all ordered forms of `targets`."""
+    """Test one direction for these ordered forms of `sources`, against all ordered forms of `targets`.
+
+    With `threads`, this is a job of its own, which may run on a cluster and be resumed.
+    """
     starts, stops = ragged.equal_ranges(targets.keys, sources.keys[forms])
     others = stops - starts > (sources is targets)
     forms, starts, stops = forms[others], starts[others], stops[others]
     if not len(forms):
         return Matches(forms, forms, np.zeros(0))
-    involved = sharing_keys(targets, sources.keys[forms])
-    ours = side_of(sources.cells.take(forms), sources.owners[forms], tolerances)
-    theirs = side_of(targets.cells.take(involved), targets.owners[involved], tolerances)
-    found = match_ranges(ours, theirs, *np.searchsorted(involved, [starts, stops]), tolerances, spanning)
-    return Matches(forms[found.first], involved[found.second], found.distances)
+    places: deque[tuple[np.ndarray, np.ndarray]] = deque()
+
+    def jobs() -> Iterator[tuple[Any, ...]]:
+        for start in range(0, len(forms), FORMS_PER_JOB):
+            block = slice(start, start + FORMS_PER_JOB)
+            own, involved = forms[block], sharing_keys(targets, sources.keys[forms[block]])
+            ours = side_of(sources.cells(own), sources.owners[own], tolerances)
+            theirs = side_of(targets.cells(involved), targets.owners[involved], tolerances)
+            places.append((own, involved))
+            yield ours, theirs, *np.searchsorted(involved, [starts[block], stops[block]]), tolerances, spanning
+
+    parts = []
+    run = partial(run_jobs, match_ranges, threads=threads or 1)
+    for found in resumed("matching", jobs(), run, _CODEC) if threads else starmap(match_ranges, jobs()):
+        own, involved = places.popleft()
+        parts.append(Matches(own[found.first], involved[found.second], found.distances))
+    return records.concatenate(parts)
 
 
 def sharing_keys(catalog: Catalog, keys: np.ndarray) -> np.ndarray:
@@ -52,8 +78,8 @@ def disordered_matches(first: Listing, second: Listing, forms: np.ndarray, toler
     """Test both directions for these forms of `first`, wherever either cell is disordered."""
     found = []
     for form, others in disordered_candidates(first, second, forms):
-        own, offsets = first.mixed_cell(form), second.catalog.cells.offsets
-        for other in others[offsets[others + 1] - offsets[others] == own.sites.sum()].tolist():
+        own = first.mixed_cell(form)
+        for other in others[second.catalog.site_counts(others) == own.sites.sum()].tolist():
             theirs = second.mixed_cell(other)
             for source, target in ((own, theirs), (theirs, own)):
                 if laid := same_within_occupancy(source, target, tolerances):
@@ -61,15 +87,15 @@ def disordered_matches(first: Listing, second: Listing, forms: np.ndarray, toler
     return _as_matches(found)
 
 
-def duplicates(first: Listing, second: Listing, tolerances: Tolerances, spanning: bool = False) -> Pairs:
+def duplicates(first: Listing, second: Listing, tolerances: Tolerances, spanning: bool = False, threads: int = 0) -> Pairs:
     """Return the pairs that are the same crystal, in either direction. `second` may be far the larger."""
     ours, theirs = first.catalog, second.catalog
     shared = sharing_keys(theirs, ours.keys)
     if not (len(shared) or len(ours.disordered) or len(theirs.disordered)):
-        return as_pairs(first, second, _as_matches([]))
-    backward = lay_on(theirs, ours, shared, tolerances, spanning)
+        return NO_PAIRS
+    backward = lay_on(theirs, ours, shared, tolerances, spanning, threads)
     parts = [
-        lay_on(ours, theirs, np.arange(len(ours.keys)), tolerances, spanning),
+        lay_on(ours, theirs, np.arange(len(ours.keys)), tolerances, spanning, threads),
         Matches(backward.second, backward.first, backward.distances),
         disordered_matches(first, second, np.arange(len(ours.owners)), tolerances),
     ]
@@ -106,13 +132,16 @@ def as_pairs(first: Listing, second: Listing, matches: Matches) -> Pairs:
     Averaging makes unlike cells equal, so among equal distances the less averaged pair is the closer. After
     that the volumes decide, and then the order of `second`.
     """
+    if not len(matches.first):
+        return NO_PAIRS
     ours, theirs = first.catalog, second.catalog
+    our_rows, their_rows = ours.rows[matches.first], theirs.rows[matches.second]
     a, b = ours.owners[matches.first], theirs.owners[matches.second]
-    distances = np.round(np.hypot(matches.distances, ours.blur[matches.first]), DISTANCE_DECIMALS)
+    distances = np.round(np.hypot(matches.distances, ours.forms.blur[our_rows]), DISTANCE_DECIMALS)
     ratios = np.round(
-        ours.site_volumes[matches.first] / theirs.site_volumes[matches.second], DISTANCE_DECIMALS
+        ours.site_volumes(matches.first) / theirs.site_volumes(matches.second), DISTANCE_DECIMALS
     )
-    averaging = np.round(ours.fold_errors[matches.first] + theirs.fold_errors[matches.second], 3)
+    averaging = np.round(ours.forms.errors[our_rows] + theirs.forms.errors[their_rows], 3)
     order = np.lexsort((b, np.round(np.abs(np.log(ratios)), 5), averaging, np.round(distances, 5), a))
     kept = order[np.sort(np.unique(a[order] * len(second.batch) + b[order], return_index=True)[1])]
     return Pairs(a, b, distances, ratios, matches.first, matches.second).take(kept)
@@ -120,7 +149,7 @@ def as_pairs(first: Listing, second: Listing, matches: Matches) -> Pairs:
 
 def closest(pairs: Pairs) -> Pairs:
     """Keep each first structure's closest pair."""
-    return pairs.take(np.flatnonzero(np.diff(pairs.first, prepend=-1)))
+    return pairs.take(np.flatnonzero(np.diff(pairs.first, prepend=-1))) if len(pairs.first) > 1 else pairs
 
 
 def _as_matches(found: list[tuple[int, int, float]]) -> Matches:

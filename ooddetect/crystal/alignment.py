@@ -194,7 +194,7 @@ def _pair_optimally(source: Source, copies: int) -> bool:
     )
     for hit in range(total):
         routes.sinks[hit], routes.costs[hit] = source.hits[hit, 4], source.hits[hit, 3]
-    if transport(routes, np.full(count, 1), np.full(len(source.taken), copies), flows) == math.inf:
+    if transport(routes, np.full(count, 1), np.full(len(source.taken), copies), flows, math.inf) == math.inf:
         return False
     for site in range(count):
         for hit in range(source.offsets[site], source.offsets[site + 1]):

@@ -54,7 +54,7 @@ def averages_of(cells: Cells) -> Averages:
     owners, repeats = np.empty((2, most), np.int64)
     out = Averages(owners, room_for(most, sites), repeats, np.empty(most), np.empty(sites, np.int64))
     count = _average_all(cells, out)
-    found = out.cells.take(np.arange(count))
+    found = out.cells.head(count)
     return Averages(owners[:count], found, repeats[:count], out.rms[:count], out.members[: found.offsets[-1]])
 
 
@@ -85,16 +85,20 @@ def _average_all(cells: Cells, out: Averages) -> int:
 @helper
 def _rough_translations(cell: Cell) -> np.ndarray:
     """Return rows of a fractional translation and its RMS miss in Å."""
-    counts, commonest = kind_counts(cell.kinds), 0
+    # The rarest kind has the fewest translations to try, but one as rare as a defect may be a dopant.
+    counts, host = kind_counts(cell.kinds), -1
     for site in range(len(counts)):
-        commonest = site if counts[site] > counts[commonest] else commonest
-    found, count, anchors = np.empty((2 * counts[commonest], 4)), 0, 0
+        if counts[site] * SITES_PER_MISS > len(counts) and counts[site] > 1 and (host < 0 or counts[site] < counts[host]):
+            host = site
+    if host < 0:
+        return np.empty((0, 4))
+    found, count, anchors = np.empty((2 * counts[host], 4)), 0, 0
     grid, hits = build_grid(cell), np.empty((64, 5))
     unit = spacing(cell.lattice, len(counts))
     within = sphere(cell.lattice, REACH * unit)
     # Translations start from two sites, since one may be an interstitial or face a vacancy.
-    for anchor in range(commonest, len(counts)):
-        if cell.kinds[anchor] != cell.kinds[commonest]:
+    for anchor in range(host, len(counts)):
+        if cell.kinds[anchor] != cell.kinds[host]:
             continue
         for site in range(len(counts)):
             if site != anchor and cell.kinds[site] == cell.kinds[anchor]:

@@ -35,7 +35,7 @@ class Cells(NamedTuple):
 
     @property
     def site_counts(self) -> np.ndarray:
-        return np.diff(self.offsets)
+        return ragged.counts_of(self.offsets)
 
     @property
     def numbers(self) -> np.ndarray:
@@ -49,6 +49,10 @@ class Cells(NamedTuple):
     def take(self, rows: np.ndarray) -> "Cells":
         sites, offsets = ragged.select_rows(self.offsets, rows)
         return Cells(offsets, self.lattices[rows], self.coords[sites], self.kinds[sites], self.sources[sites])
+
+    def head(self, count: int) -> "Cells":
+        sites = self.offsets[count]
+        return Cells(self.offsets[: count + 1], self.lattices[:count], *(field[:sites] for field in self[2:]))
 
     def keep_sites(self, kept: np.ndarray) -> "Cells":
         offsets = ragged.offsets_from_counts(kept)[self.offsets]

@@ -131,7 +131,7 @@ def _shortened(v: Vector, by: Vector) -> Vector:
 
 
 class LatticeVectors(NamedTuple):
-    """The lattice vectors up to some length, shortest first."""
+    """Lattice vectors, shortest first."""
 
     indices: np.ndarray  # (vectors, 3), in the lattice's basis
     directions: np.ndarray  # (vectors, 3), of unit length
@@ -139,7 +139,9 @@ class LatticeVectors(NamedTuple):
 
 
 @helper
-def lattice_vectors(lattice: Matrix, radius: float) -> LatticeVectors:
+def lattice_vectors(lattice: Matrix, shortest: Vector, longest: Vector) -> LatticeVectors:
+    """Return the vectors whose length is in one of three ranges."""
+    radius = max(longest)
     reach = fractional_reach(lattice, radius)
     if (2 * reach[0] + 1) * (2 * reach[1] + 1) * (2 * reach[2] + 1) > MAX_LATTICE_POINTS:
         raise WorkLimitError(
@@ -153,10 +155,10 @@ def lattice_vectors(lattice: Matrix, radius: float) -> LatticeVectors:
         for j in range(-nb, nb + 1):
             for k in range(-nc, nc + 1):
                 index = (float(i), float(j), float(k))
-                sizes[count] = norm(times(index, lattice))
-                if 0 < sizes[count] <= radius:
-                    put(indices, count, index)
-                    count += 1
+                sizes[count] = size = norm(times(index, lattice))
+                put(indices, count, index)
+                wanted = (shortest[0] <= size) & (size <= longest[0]) | (shortest[1] <= size) & (size <= longest[1])
+                count += (wanted | (shortest[2] <= size) & (size <= longest[2])) & (size > 0)
     vectors = LatticeVectors(np.empty((count, 3)), np.empty((count, 3)), np.empty(count))
     for rank, found in enumerate(np.argsort(sizes[:count], kind="mergesort")):
         put(vectors.indices, rank, row(indices, found))

@@ -22,7 +22,7 @@ from ooddetect.crystal.lattice import (
 )
 from ooddetect.crystal.neighbors import nearest_distances
 from ooddetect.crystal.tolerances import Tolerances
-from ooddetect.crystal.vectors import Matrix, matrix, put, put_matrix, row, scale, scale_matrix
+from ooddetect.crystal.vectors import Matrix, greater, lesser, matrix, put, put_matrix, row, scale, scale_matrix
 
 EQUAL_KINDS = np.zeros((0, 0), np.bool_)
 TIGHT_SITE_TOLERANCE = 0.05  # Under this, nearest-neighbour distances are worth comparing first.
@@ -143,7 +143,7 @@ def _match_ranges(
     for index in range(len(starts)):
         lattice = _scaled(matrix(sources.cells.lattices[index]), copies, tolerances.rescale)
         a, b, c = scale(lengths(lattice), 0.999)  # No basis is shorter than Niggli's, vector by vector.
-        candidates, radius = 0, 0.0
+        candidates, least, most = 0, (math.inf, math.inf, math.inf), (0.0, 0.0, 0.0)
         for target in range(starts[index], stops[index]):
             longest = shapes[target, 1, 0], shapes[target, 1, 1], shapes[target, 1, 2]
             if not (a < longest[0] and b < longest[1] and c < longest[2]):
@@ -152,12 +152,12 @@ def _match_ranges(
                 continue
             if not (len(sources.contacts) and _contacts_differ(sources, index, targets, target, tolerances)):
                 possible[candidates] = target
-                candidates, radius = candidates + 1, max(radius, max(longest))
+                candidates, least, most = candidates + 1, lesser(least, row(shapes[target], 0)), greater(most, longest)
         if candidates == 0:
             continue
         sites = targets.cells.offsets[possible[0] + 1] - targets.cells.offsets[possible[0]]
         source = source_of(_cell(sources.cells, index, lattice), sites)
-        vectors, best = lattice_vectors(lattice, radius), source.best
+        vectors, best = lattice_vectors(lattice, least, most), source.best
         for target in possible[:candidates]:
             if spanning and root(parents, sources.owners[index]) == root(parents, targets.owners[target]):
                 continue

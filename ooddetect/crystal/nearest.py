@@ -1,11 +1,16 @@
-"""Exact nearest neighbours in descriptor space.
+"""Nearest neighbours in descriptor space.
 
 FAISS searches short sketches of the points, whose distances never exceed the true ones. Its candidates are
 measured again in full, in float64, and the search widens until no point beyond them could be nearer. The
 answer therefore doesn't depend on FAISS's rounding, which changes with the size of a batch.
+
+Among many points FAISS looks only in the clusters around a query, and the answer is approximate.
 """
 
-from typing import NamedTuple
+import logging
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
 
 import faiss
 import numpy as np
@@ -14,63 +19,110 @@ from ooddetect.crystal.jit import kernel
 
 SKETCH_AXES = 47
 EXTRA_CANDIDATES = 24
+MAX_EXACT_POINTS = 50_000  # Above this, the exact search would cost more than a quarter of `score`.
+PROBED_CLUSTERS = 40
 FLOAT32_ERROR = 2e-5  # of a squared distance from FAISS, relative to the squared lengths
 DECIMALS = 6  # Descriptors are float32, so closer distances are ties.
+BLOCK_ROWS = 8192
+
+log = logging.getLogger(__name__)
 
 
-class PointIndex(NamedTuple):
-    points: np.ndarray  # (points, dimensions) float32, centred
-    axes: np.ndarray  # (dimensions, axes): the leading principal axes
-    sketches: np.ndarray  # (points, axes + 1) float32: along those axes, then the length of the rest
-
-
-def index_points(points: np.ndarray) -> PointIndex:
+def index_points(points: np.ndarray) -> dict[str, np.ndarray]:
+    """Return the arrays of a `PointIndex` over centred float32 points."""
     sample = points[:: 1 + len(points) // 20_000].astype(np.float64)
     axes = np.ascontiguousarray(np.linalg.eigh(sample.T @ sample).eigenvectors[:, ::-1][:, :SKETCH_AXES])
-    sketches = [_sketch(points[start : start + 8192], axes) for start in range(0, len(points), 8192)]
-    return PointIndex(points, axes, np.concatenate(sketches))
+    if len(points) <= MAX_EXACT_POINTS:
+        return {"points": points, "axes": axes, "sketches": _sketch(points, axes)}
+    return {
+        "points": points,
+        "axes": axes,
+        "clusters": faiss.serialize_index(_cluster(_sketch(points, axes))),
+    }
 
 
-def nearest_points(
-    index: PointIndex, queries: np.ndarray, k: int, excluded: np.ndarray | None = None
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the k nearest points, the first of equals, and their distances: both (queries, k).
+class PointIndex:
+    def __init__(self, arrays: Mapping[str, np.ndarray]) -> None:
+        self.points, self._axes, self._sketches = arrays["points"], arrays["axes"], arrays.get("sketches")
+        if self._sketches is None:
+            self._stored = arrays["clusters"]  # FAISS reads it in place, so it must outlive the index.
+            try:
+                self._clusters = faiss.read_index(
+                    faiss.ZeroCopyIOReader(faiss.swig_ptr(self._stored), self._stored.size)
+                )
+            except RuntimeError:
+                log.warning("This FAISS can't read the profile's index, so it is being rebuilt.")
+                self._clusters = _cluster(_sketch(self.points, self._axes))
+            self._clusters.nprobe = PROBED_CLUSTERS
 
-    `excluded` gives each query a range [start, stop) of points to pass over.
-    """
-    nearest, distances = np.zeros((len(queries), k), np.int64), np.full((len(queries), k), np.inf)
-    excluded = np.zeros((len(queries), 2), np.int64) if excluded is None else excluded
-    sketches, pending, width = _sketch(queries, index.axes), np.arange(len(queries)), k + EXTRA_CANDIDATES
-    while len(pending):
-        width = min(width, len(index.points))
-        for rows in np.array_split(pending, 1 + len(pending) * width // 4_000_000):
-            bounds, candidates = _search(sketches[rows], index.sketches, width)
-            slack = FLOAT32_ERROR * (2 * np.sum(sketches[rows] ** 2, axis=1) + bounds[:, -1])
-            _rerank(
-                index.points, queries, rows, candidates, bounds - slack[:, None], excluded, nearest, distances
-            )
-            sure = (bounds[:, -1] - slack > (distances[rows, -1] + 10.0**-DECIMALS) ** 2) | (
-                width == len(index.points)
-            )
-            pending = np.setdiff1d(pending, rows[sure], assume_unique=True)
-        width *= 8
-    return nearest, distances
+    def nearest(
+        self, queries: np.ndarray, k: int, excluded: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the k nearest points, the first of equals, and their distances: both (queries, k).
+
+        `excluded` gives each query a range [start, stop) of points to pass over.
+        """
+        nearest, distances = np.zeros((len(queries), k), np.int64), np.full((len(queries), k), np.inf)
+        excluded = np.zeros((len(queries), 2), np.int64) if excluded is None else excluded
+        sketches, pending, width = _sketch(queries, self._axes), np.arange(len(queries)), k + EXTRA_CANDIDATES
+        lengths, settled = np.square(sketches).sum(axis=1), np.zeros(len(queries), bool)
+        while len(pending):
+            width = min(width, len(self.points))
+            for start in range(0, len(pending), step := 1 + 4_000_000 // width):
+                rows = pending[start : start + step]
+                bounds, candidates = self._candidates(sketches[rows], width)
+                bounds = (
+                    bounds.astype(np.float64) * (1 - FLOAT32_ERROR) - 2 * FLOAT32_ERROR * lengths[rows, None]
+                )
+                _rerank(self.points, queries, rows, candidates, bounds, excluded, nearest, distances)
+                settled[rows] = bounds[:, -1] > (distances[rows, -1] + 10.0**-DECIMALS) ** 2
+                settled[rows] |= (width == len(self.points)) | (candidates[:, -1] < 0)
+            pending, width = np.flatnonzero(~settled), 8 * width
+        return nearest, distances
+
+    def _candidates(self, sketches: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+        if self._sketches is not None:
+            with _one_thread(matrix_products=len(sketches) > 3):
+                return faiss.knn(sketches, self._sketches, count)
+        with _one_thread(
+            matrix_products=False
+        ):  # They round by batch, and would change which clusters are probed.
+            return self._clusters.search(sketches, count)
 
 
 def _sketch(points: np.ndarray, axes: np.ndarray) -> np.ndarray:
-    exact = points.astype(np.float64)
-    along = exact @ axes
-    rest = np.sqrt(np.maximum(np.sum(exact**2, axis=1) - np.sum(along**2, axis=1), 0))
-    return np.column_stack([along, rest]).astype(np.float32)
+    """Each point along the leading principal axes, and then the length of the rest."""
+    sketches = np.empty((len(points), axes.shape[1] + 1), np.float32)
+    for start in range(0, len(points), BLOCK_ROWS):
+        exact = points[start : start + BLOCK_ROWS].astype(np.float64)
+        along = exact @ axes
+        sketches[start : start + BLOCK_ROWS, :-1] = along
+        sketches[start : start + BLOCK_ROWS, -1] = np.sqrt(
+            np.abs(np.square(exact).sum(1) - np.square(along).sum(1))
+        )
+    return sketches
 
 
-def _search(queries: np.ndarray, points: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
-    threads = faiss.omp_get_max_threads()
-    faiss.omp_set_num_threads(1)  # `workers` decides how many cores are used.
+def _cluster(sketches: np.ndarray) -> Any:
+    index = faiss.index_factory(sketches.shape[1], f"IVF{int(4 * len(sketches) ** 0.5)},Flat")
+    index.cp.niter, index.cp.max_points_per_centroid = 8, 64
+    with _one_thread(matrix_products=True):
+        index.train(sketches)
+        index.add(sketches)
+    return index
+
+
+@contextmanager
+def _one_thread(matrix_products: bool) -> Iterator[None]:
+    """`workers` decides how many cores are used. FAISS's own switch to matrix products comes far too late."""
+    threads, threshold = faiss.omp_get_max_threads(), faiss.cvar.distance_compute_blas_threshold
+    faiss.omp_set_num_threads(1)
+    faiss.cvar.distance_compute_blas_threshold = 1 if matrix_products else 2**30
     try:
-        return faiss.knn(queries, points, k)
+        yield
     finally:
         faiss.omp_set_num_threads(threads)
+        faiss.cvar.distance_compute_blas_threshold = threshold
 
 
 @kernel

@@ -78,7 +78,7 @@ def _search(
     arms = _arms(sides, sides)
     slack = scale((1 / arms[0], 1 / arms[1], 1 / arms[2]), 1.2 * reach)
     shape = shape_within(subtract(sides, margin), add(sides, margin), corners, slack)
-    rotations = all_bases(lattice_vectors(cell.lattice, max(sides) + reach), shape, np.int64(1))
+    rotations = all_bases(lattice_vectors(cell.lattice, shape.shortest, shape.longest), shape, np.int64(1))
 
     overlay, within, anchor = overlay_of(cell), sphere(cell.lattice, reach), anchor_site(cell.kinds)
     operations = np.empty((MAX_OPERATIONS, 4, 3))

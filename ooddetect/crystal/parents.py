@@ -6,7 +6,7 @@ import numpy as np
 
 from ooddetect import ragged, records
 from ooddetect.crystal.average import MAX_RMS, Averages, averages_of
-from ooddetect.crystal.cells import Cells
+from ooddetect.crystal.cells import Cells, room_for
 
 MAX_STRAYS = 0.13  # of the sites; beyond this it is another compound, or a melt
 # Many ordered compounds lack one site in twenty, so that many defects count only with further evidence.
@@ -22,10 +22,14 @@ class Parents(NamedTuple):
     rms: np.ndarray  # (parents,); of the sites about the parent's, over (V/N)^⅓
     defect_densities: np.ndarray  # (structures,); defects per site of the parent, 0 where none is found
 
+    def take(self, rows: np.ndarray) -> "Parents":
+        kept, offsets = ragged.select_rows(self.offsets, rows)
+        return Parents(offsets, self.cells.take(kept), self.rms[kept], self.defect_densities[rows])
+
 
 def parents_of(cells: Cells) -> Parents:
     averages, densities = averages_of(cells), np.zeros(len(cells.lattices))
-    parents, owners, spreads = [cells.take(np.arange(0))], [], []
+    parents, owners, spreads = [room_for(0, 0)], [], []
     for index in np.flatnonzero(averages.rms <= MAX_RMS).tolist():
         owner, repeats = int(averages.owners[index]), averages.repeats[index]
         for hosts, defects in _readings(averages, index):

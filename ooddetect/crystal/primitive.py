@@ -55,7 +55,7 @@ def fold(cells: Cells) -> Folds:
     counts, errors = np.zeros(len(cells.lattices), np.int64), np.empty(most)
     _fold_all(cells, out, counts, errors)
     return Folds(
-        ragged.offsets_from_counts(counts), out.take(np.arange(counts.sum())), errors[: counts.sum()]
+        ragged.offsets_from_counts(counts), out.head(counts.sum()), errors[: counts.sum()]
     )
 
 

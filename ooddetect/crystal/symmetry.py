@@ -20,7 +20,7 @@ os.environ.setdefault("SPGLIB_WARNING", "OFF")  # It would print from C, for eve
 import spglib
 
 TOLERANCE_ANGSTROM = 0.1
-CLEARLY_WITHIN, CLEARLY_BEYOND = 0.07, 0.11  # Å; for an operation's error
+CLEARLY_WITHIN, CLEARLY_BEYOND = 0.07, 0.102  # Å; for an operation's error
 CLEAR_FOLD_ANGSTROM = 0.05  # spglib measures from one atom, which can double a fold's error.
 NOISE_FOLD_ANGSTROM = 0.2
 MAX_SPGLIB_SITES = 400  # It can take a minute on a few thousand imperfect ones.

@@ -17,8 +17,10 @@ class Routes(NamedTuple):
 
 
 @helper
-def transport(routes: Routes, supplies: np.ndarray, demands: np.ndarray, flows: np.ndarray) -> float:
-    """Ship every supply at least cost and return that cost, or infinity if it can't be done.
+def transport(
+    routes: Routes, supplies: np.ndarray, demands: np.ndarray, flows: np.ndarray, enough: float
+) -> float:
+    """Ship every supply at least cost and return that cost, or infinity if it can't be done for `enough`.
 
     Fills `flows`, one a route, and uses up the integer `supplies` and `demands`.
     """
@@ -26,10 +28,13 @@ def transport(routes: Routes, supplies: np.ndarray, demands: np.ndarray, flows: 
     source_count, sink_count, route_count = len(supplies), len(demands), offsets[len(supplies)]
     source_of, next_into = np.empty(route_count, np.int64), np.empty(route_count, np.int64)
     first_into = np.full(sink_count, -1)
+    cheapest, unshipped = np.full(source_count, math.inf), 0.0  # the least that is still to be paid
     for source in range(source_count):
         for route in range(offsets[source], offsets[source + 1]):
             source_of[route], flows[route] = source, 0
             next_into[route], first_into[sinks[route]] = first_into[sinks[route]], route
+            cheapest[source] = min(cheapest[source], costs[route])
+        unshipped += supplies[source] * cheapest[source]
 
     # Prices keep every reduced cost non-negative, so that Dijkstra's search applies.
     source_price, sink_price = np.zeros(source_count), np.zeros(sink_count)
@@ -84,6 +89,9 @@ def transport(routes: Routes, supplies: np.ndarray, demands: np.ndarray, flows: 
                 total -= amount * costs[undone[source]]
                 sink = sinks[undone[source]]
 
+            unshipped -= amount * cheapest[start]
+            if total + unshipped > enough:
+                return math.inf
             source_price[start] += radius
             for source in reached[1:reached_count]:
                 source_price[source] += radius - distance[sinks[undone[source]]]

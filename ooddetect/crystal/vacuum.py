@@ -27,6 +27,9 @@ def vacuum_of(cells: Cells) -> Vacuum:
     count = len(cells.lattices)
     spacings = 1 / np.linalg.norm(np.linalg.inv(cells.lattices) @ _PLANES.T, axis=1)
     owner, plane = np.nonzero(spacings > MIN_VACUUM_ANGSTROM)
+    vacuum = Vacuum(np.full(count, 3), np.zeros(count), np.zeros((count, 3), np.int64), np.zeros(count))
+    if not len(owner):
+        return vacuum
     sites, offsets = ragged.select_rows(cells.offsets, owner)
     layer = ragged.owners(offsets)
     heights = np.sort(np.einsum("ij,ij->i", cells.coords[sites], _PLANES[plane[layer]]) % 1 % 1 + 2 * layer)
@@ -34,7 +37,6 @@ def vacuum_of(cells: Cells) -> Vacuum:
     gaps[offsets[:-1]] = heights[offsets[:-1]] + 1 - heights[offsets[1:] - 1]
     gaps *= spacings[owner, plane][layer]
 
-    vacuum = Vacuum(np.full(count, 3), np.zeros(count), np.zeros((count, 3), np.int64), np.zeros(count))
     empty: dict[int, list[int]] = {}
     for gap in np.flatnonzero(gaps > MIN_VACUUM_ANGSTROM).tolist():
         row, index = owner[layer[gap]], plane[layer[gap]]

@@ -47,6 +47,16 @@ def scale(a: Vector, factor: float) -> Vector:
 
 
 @leaf
+def lesser(a: Vector, b: Vector) -> Vector:
+    return min(a[0], b[0]), min(a[1], b[1]), min(a[2], b[2])
+
+
+@leaf
+def greater(a: Vector, b: Vector) -> Vector:
+    return max(a[0], b[0]), max(a[1], b[1]), max(a[2], b[2])
+
+
+@leaf
 def dot(a: Vector, b: Vector) -> float:
     return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
 

@@ -1,10 +1,12 @@
 """What detectors of a distance to the training set share: standardized descriptors, and the verdict."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from ooddetect.crystal.nearest import PointIndex
 from ooddetect.detectors.base import Scores, State
 from ooddetect.detectors.scalar import TailDetector
 from ooddetect.detectors.statistics import Moments, summary, tail_probability
@@ -46,6 +48,10 @@ class Scaler(NamedTuple):
 
 class DistanceDetector(TailDetector):
     """Judges a distance against those of training entries, each held out in turn."""
+
+    @cached_property
+    def index(self) -> PointIndex:
+        return PointIndex(self.state["index"])
 
     @staticmethod
     def calibration(held_out: np.ndarray) -> State:

@@ -7,9 +7,10 @@ import numpy as np
 
 from ooddetect import ragged
 from ooddetect.crystal import geometry
-from ooddetect.crystal.nearest import PointIndex, index_points, nearest_points
+from ooddetect.crystal.nearest import PointIndex, index_points
 from ooddetect.detectors.base import Scores, State
 from ooddetect.detectors.distance import DistanceDetector, Scaler
+from ooddetect.detectors.statistics import held_out_sample
 from ooddetect.elements import MAGPIE_PROPERTIES, MAGPIE_TABLE, SYMBOLS
 from ooddetect.features import Feature, Features, feature
 from ooddetect.features.bonding import bonds, site_geometry
@@ -60,26 +61,22 @@ class EnvironmentDetector(DistanceDetector):
         sites = training[environments]
         blocks = [sites.geometry, ELEMENT_VECTORS[sites.numbers]]
         scaler = Scaler.fit(blocks, [geometry.SIGMA_FLOOR, 0.2 * ELEMENT_VECTORS[1:].std(axis=0)])
-        index = index_points(scaler.apply(blocks))
-        sample = np.sort(np.random.default_rng(0).permutation(len(training))[:MAX_HELD_OUT])
+        arrays, sample = index_points(scaler.apply(blocks)), held_out_sample(len(training), MAX_HELD_OUT)
+        index = PointIndex(arrays)
 
         def held_out(part: np.ndarray) -> np.ndarray:
             rows, offsets = ragged.select_rows(sites.offsets, sample[part])
             owner = sample[part][ragged.owners(offsets)]
             own = np.column_stack([sites.offsets[owner], sites.offsets[owner + 1]])
-            return np.maximum.reduceat(
-                nearest_points(index, index.points[rows], 1, own)[1][:, 0], offsets[:-1]
-            )
+            return np.maximum.reduceat(index.nearest(index.points[rows], 1, own)[1][:, 0], offsets[:-1])
 
-        state = {"scaler": scaler, "index": index, "offsets": sites.offsets}
+        state = {"scaler": scaler, "index": arrays, "offsets": sites.offsets}
         return state | self.calibration(training.in_parallel(held_out, len(sample)))
 
     def score(self, features: Features) -> Scores:
         sites = features[environments]
         points = Scaler(**self.state["scaler"]).apply([sites.geometry, ELEMENT_VECTORS[sites.numbers]])
-        nearest, distances = (
-            found[:, 0] for found in nearest_points(PointIndex(**self.state["index"]), points, 1)
-        )
+        nearest, distances = (found[:, 0] for found in self.index.nearest(points, 1))
         worst = ragged.argmin_rows(-distances, sites.offsets)
         ids = self.training.ids[np.searchsorted(self.state["offsets"], nearest[worst], side="right") - 1]
 

@@ -9,9 +9,10 @@ import numpy as np
 from ooddetect import plugins
 from ooddetect.composition import formulas
 from ooddetect.crystal import geometry, magpie
-from ooddetect.crystal.nearest import PointIndex, index_points, nearest_points
+from ooddetect.crystal.nearest import PointIndex, index_points
 from ooddetect.detectors.base import Scores, State
 from ooddetect.detectors.distance import DistanceDetector, Scaler
+from ooddetect.detectors.statistics import held_out_sample
 from ooddetect.errors import InputError, SettingsError
 from ooddetect.features import Feature, Features
 
@@ -32,22 +33,27 @@ class KnnDetector(DistanceDetector):
         if self.settings["k"] < 1:
             raise SettingsError(f"{self.name}.k is {self.settings['k']}. It must be at least 1.")
         blocks = self._blocks(training)
+        scaler, k = self.fit_scaler(blocks), max(1, min(self.settings["k"], len(training) - 1))
+        arrays, sample = index_points(scaler.apply(blocks)), held_out_sample(len(training))
+        index = PointIndex(arrays)
+
+        def held_out(part: np.ndarray) -> np.ndarray:
+            rows = sample[part]
+            return index.nearest(index.points[rows], k, np.column_stack([rows, rows + 1]))[1].mean(axis=1)
+
+        return {"scaler": scaler, "index": arrays, "k": k} | self.calibration(
+            training.in_parallel(held_out, len(sample))
+        )
+
+    def fit_scaler(self, blocks: list[np.ndarray]) -> Scaler:
         # Other descriptors have no known scale, so their floor follows their own columns' usual σ.
         floors = [
-            SIGMA_FLOORS.get(feature.name, max(0.05 * float(block.std(axis=0).mean()), 1e-9))
-            for feature, block in zip(self.features(), blocks, strict=True)
+            SIGMA_FLOORS[f.name]
+            if f.name in SIGMA_FLOORS
+            else max(0.05 * float(block.std(axis=0).mean()), 1e-9)
+            for f, block in zip(self.features(), blocks, strict=True)
         ]
-        scaler = Scaler.fit(blocks, floors)
-        index, k = index_points(scaler.apply(blocks)), max(1, min(self.settings["k"], len(training) - 1))
-
-        def held_out(rows: np.ndarray) -> np.ndarray:
-            return nearest_points(index, index.points[rows], k, np.column_stack([rows, rows + 1]))[1].mean(
-                axis=1
-            )
-
-        return {"scaler": scaler, "index": index, "k": k} | self.calibration(
-            training.in_parallel(held_out, len(training))
-        )
+        return Scaler.fit(blocks, floors)
 
     def score(self, features: Features) -> Scores:
         nearest, distances = self.neighbors(features)
@@ -64,12 +70,15 @@ class KnnDetector(DistanceDetector):
 
     def neighbors(self, features: Features) -> tuple[np.ndarray, np.ndarray]:
         """Return each structure's nearest training rows, and the distances to them."""
+        return features[Feature(f"{self.name}.neighbors", self._search)]
+
+    def _search(self, features: Features) -> tuple[np.ndarray, np.ndarray]:
         blocks, scaler = self._blocks(features), Scaler(**self.state["scaler"])
         if (width := sum(block.shape[1] for block in blocks)) != len(scaler.centers):
             raise InputError(
                 f"its descriptor has {width} values, and the training set's have {len(scaler.centers)}"
             )
-        return nearest_points(PointIndex(**self.state["index"]), scaler.apply(blocks), self.state["k"])
+        return self.index.nearest(scaler.apply(blocks), self.state["k"])
 
     def _blocks(self, features: Features) -> list[np.ndarray]:
         blocks = [np.asarray(features[feature]) for feature in self.features()]

@@ -9,6 +9,7 @@ from ooddetect.detectors.rules import ROUNDING
 
 # With fewer training entries no p-value is under 0.01, so rules fall back on the training range.
 MIN_TRAINING_FOR_P = 100
+MAX_HELD_OUT = 100_000
 
 
 class Moments(NamedTuple):
@@ -47,6 +48,11 @@ class Moments(NamedTuple):
         """Return (x − μ) / σ, with its sign."""
         _, mean, sigma = self.without(values) if held_out else self
         return (values - mean) / np.maximum(sigma, floor)
+
+
+def held_out_sample(size: int, most: int = MAX_HELD_OUT) -> np.ndarray:
+    """Return the rows to hold out where each takes a search: all of them, or a fixed random sample."""
+    return np.sort(np.random.default_rng(0).permutation(size)[:most])
 
 
 def rarity(counts: np.ndarray, total: int) -> np.ndarray:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from types import FunctionType
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -25,6 +26,10 @@ class Feature(Generic[T]):
     compute: Callable[["Features"], T]
     version: int = 1
     needs: tuple["Feature[Any]", ...] = ()
+
+    @property
+    def is_built_in(self) -> bool:
+        return isinstance(self.compute, FunctionType) and self.compute.__module__.startswith("ooddetect.")
 
     def versions(self) -> dict[str, int]:
         """Return its version, and that of everything it is computed from."""

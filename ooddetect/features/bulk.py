@@ -2,18 +2,26 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ooddetect import records
+from ooddetect import packing, records
 from ooddetect.batch import StructureBatch
-from ooddetect.features.base import Feature, Features
-from ooddetect.features.isolation import isolated
+from ooddetect.errors import PluginError
+from ooddetect.features.base import Feature, Features, versions_of
+from ooddetect.features.isolation import described, isolated
 from ooddetect.intake import Progress, usable
-from ooddetect.workers import InlinePool, WorkerPool
+from ooddetect.workers.execution import on_cluster, open_pool
+from ooddetect.workers.journal import Codec, resumed_chunks
 
-Computed = tuple[np.ndarray, list[list[Any]]]  # each row's error; the features of runs of rows without one
+CHUNKS_PER_JOIN = 64  # Joined early, small arrays don't pile up where the allocator can't give them back.
+
+
+class Computed(NamedTuple):
+    errors: np.ndarray  # of each row
+    values: dict[str, Any]  # of the rows without one; empty if there are none
 
 
 def featurize(
@@ -27,38 +35,63 @@ def featurize(
 ) -> Features:
     """Use so many supervised workers or, with None, this process. Rows that fail stop it, or are left out."""
     wanted = list({feature.name: feature for feature in wanted}.values())
-    errors, parts = [], dict[str, list[Any]]()
-    with (
-        WorkerPool(partial(_start, wanted), workers)
-        if workers
-        else InlinePool(lambda: partial(_compute, wanted)) as pool
-    ):
-        for chunk_errors, runs in pool.map([batch]):
-            errors += chunk_errors.tolist()
-            for values in runs:
-                for feature, value in zip(wanted, values, strict=True):
-                    parts.setdefault(feature.name, []).append(value)
+    codec = Codec[Computed](packing.to_bytes, partial(_decode, wanted), lambda part: len(part.errors))
+    errors, parts = [], {feature.name: list[Any]() for feature in wanted}
+    with open_pool(partial(_start, wanted, supervised=bool(workers) or on_cluster()), workers) as pool:
+        for count, part in enumerate(resumed_chunks(repr(versions_of(wanted)), [batch], pool.map, codec), 1):
+            errors += part.errors.tolist()
+            for name, value in part.values.items():
+                parts[name].append(value)
+                if count % CHUNKS_PER_JOIN == 0:
+                    parts[name][-CHUNKS_PER_JOIN:] = [records.concatenate(parts[name][-CHUNKS_PER_JOIN:])]
             if progress:
-                progress(len(chunk_errors))
+                progress(len(part.errors))
     kept = usable(batch.with_errors({row: error for row, error in enumerate(errors) if error}), skip_errors)
     return Features(kept, {name: records.concatenate(parts.pop(name)) for name in list(parts)}, threads)
 
 
-def _start(wanted: Sequence[Feature[Any]]) -> Callable[[StructureBatch], Computed]:
-    from ooddetect.features.warm_up import warm_up
+def _start(wanted: Sequence[Feature[Any]], supervised: bool) -> Callable[[StructureBatch], Computed]:
+    if supervised:
+        from ooddetect.features.warm_up import warm_up
 
-    warm_up()
+        warm_up()
     return partial(_compute, wanted)
 
 
 def _compute(wanted: Sequence[Feature[Any]], batch: StructureBatch) -> Computed:
+    def values_of(features: Features) -> dict[str, Any]:
+        return {feature.name: _value(feature, features) for feature in wanted}
+
     errors, rows, runs = batch.errors.copy(), np.flatnonzero(batch.ok), []
-    if len(rows):
-        for part, values in isolated(
-            lambda features: [features[f] for f in wanted], Features(batch[rows]), rows
-        ):
-            if isinstance(values, str):
-                errors[part] = values
-            else:
-                runs.append(values)
-    return errors, runs
+    for part, values in isolated(values_of, Features(batch[rows]), rows) if len(rows) else ():
+        if isinstance(values, PluginError):
+            raise values
+        if isinstance(values, Exception):
+            errors[part] = described(values)
+        else:
+            runs.append(values)
+    return Computed(errors, {name: records.concatenate([*map(itemgetter(name), runs)]) for name in runs[0]} if runs else {})
+
+
+def _value(feature: Feature[Any], features: Features) -> Any:
+    """A plugin's failure stops the job. Leaving a sound structure out for it would hide that one's duplicates."""
+    try:
+        return features[feature]
+    except Exception as error:
+        if feature.is_built_in:
+            raise
+        raise PluginError(
+            f"The feature {feature.name} failed on {features.batch.ids[0]}: {described(error)}. "
+            "Fix it, or leave its detector out with `--detectors`."
+        ) from error
+
+
+def _decode(wanted: Sequence[Feature[Any]], data: bytes, chunk: StructureBatch) -> Computed:
+    errors, stored = packing.from_bytes(data).values()
+    return Computed(errors, shaped(wanted, stored, chunk[chunk.ok][int(np.argmin(chunk.site_counts[chunk.ok]))]) if stored else {})
+
+
+def shaped(wanted: Sequence[Feature[Any]], stored: dict[str, Any], sample: StructureBatch) -> dict[str, Any]:
+    """Give stored values their types back, which a sample structure's show."""
+    model = Features(sample)
+    return {f.name: records.shaped_like(model[f], stored[f.name]) if isinstance(stored[f.name], dict) else stored[f.name] for f in wanted}

@@ -5,9 +5,9 @@ import numpy as np
 from ooddetect.batch import StructureBatch
 from ooddetect.crystal import cache
 from ooddetect.crystal.components import components
-from ooddetect.crystal.edit_distance import index_graphs, nearest_graphs
+from ooddetect.crystal.graph_search import index_graphs, nearest_graphs
 from ooddetect.crystal.matching import match_ranges, side_of
-from ooddetect.crystal.nearest import index_points, nearest_points
+from ooddetect.crystal.nearest import PointIndex, index_points
 from ooddetect.crystal.order import MIN_SITES
 from ooddetect.crystal.tolerances import Tolerances
 from ooddetect.features import Features, bonding, cells, chemistry
@@ -23,7 +23,7 @@ def warm_up() -> None:
         features[feature]
     graphs, points, cell = features[bonding.graphs], features[bonding.geometry], features[cells.primitive]
     nearest_graphs(index_graphs(graphs), graphs)
-    nearest_points(index_points(points), points, 1)
+    PointIndex(index_points(points)).nearest(points, 1)
     side = side_of(cell, np.array([0]), Tolerances())
     match_ranges(side, side, np.array([0]), np.array([1]), Tolerances())
     components(1, side.owners, side.owners)

@@ -60,7 +60,7 @@ def recognize(head: bytes) -> str:
 
 
 def _from_plugins() -> list[Reader]:
-    return [offer.item for offer in plugins.installed(built_in=False).call("ooddetect_readers")]
+    return [offer.item for offer in plugins.installed(built_in=False).named("ooddetect_readers").values()]
 
 
 @cache

@@ -1,22 +1,28 @@
-"""Making a profile from a training set."""
+"""Making a profile from a training set, and adding structures to one."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import replace
 from importlib.metadata import version
 from typing import Any
 
 import numpy as np
 
-from ooddetect import __version__
+from ooddetect import __version__, records
 from ooddetect.batch import StructureBatch
-from ooddetect.detectors.leaks.duplicate import SOURCE_COLUMN
+from ooddetect.detectors.base import Detector
+from ooddetect.detectors.leaks.duplicate import SOURCE_COLUMN, DuplicateLeak
 from ooddetect.detectors.leaks.shared import GroupLeak
 from ooddetect.errors import InputError
+from ooddetect.features import Features
+from ooddetect.features.bulk import featurize, shaped
 from ooddetect.intake import Progress, id_order, needing_geometry, usable
 from ooddetect.io import read
 from ooddetect.profile import settings
-from ooddetect.profile.fitting import fit_detectors
-from ooddetect.profile.profile import Profile, detector_classes, pool_size
+from ooddetect.profile.fitting import blaming, features_of, fit_detectors, fit_to, unfitted
+from ooddetect.profile.profile import Profile
+from ooddetect.profile.scoring import Layer
+from ooddetect.workers.execution import pool_size
 
 LIBRARIES = ("numpy", "numba", "spglib", "faiss-cpu")
 
@@ -40,65 +46,91 @@ def fit(
     process; by default, large inputs use all cores. Further keywords go to `ooddetect.read`.
     """
     batch = read(training, **reading)
-    return build(batch, target, preset, config, detectors, group, pool_size(workers, len(batch)), skip_errors)
+    chosen = choose_detectors(batch, preset, config, detectors, group)
+    batch = prepared(batch, chosen, skip_errors)
+    return build(batch, chosen, target, preset, pool_size(workers, len(batch)), skip_errors)
 
 
-def build(
-    batch: StructureBatch,
-    target: str | None,
-    preset: str,
-    config: settings.Config | None,
-    selection: settings.Selection,
-    group: str | None,
-    workers: int | None,
-    skip_errors: bool,
-    progress: Progress | None = None,
-) -> Profile:
-    classes = detector_classes(selection)
+def choose_detectors(
+    batch: StructureBatch, preset: str, config: settings.Config | None, selection: settings.Selection, group: str | None
+) -> list[Detector]:
+    classes = settings.detector_classes(selection)
     changes, wanted = settings.read_config(config, classes), settings.as_list(selection)
     if group:
         changes, wanted = {**changes, GroupLeak.name: {"column": group}}, [*wanted, GroupLeak.name]
     only_formulas = batch.ok.any() and not batch.has_geometry[batch.ok].any()
-    defaults = [
-        name
-        for name, item in classes.items()
-        if item.by_default and not (only_formulas and item.needs_geometry)
-    ]
-    chosen = [classes[name] for name in settings.select(wanted, classes, defaults)]
-    detectors = [item(settings.resolve(item, preset, changes)) for item in chosen]
-    if any(item.needs_geometry for item in chosen):
-        batch = needing_geometry(batch)
-    batch = usable(batch, skip_errors)
-    if target and (
-        target not in batch.columns or batch.columns[target].dtype == object or batch.columns[target].ndim > 1
-    ):
-        numeric = [
-            name for name, column in batch.columns.items() if column.dtype != object and column.ndim == 1
-        ]
-        raise InputError(
-            f"The training set has no number column {target!r}. It has: {', '.join(numeric) or 'none'}."
-        )
+    defaults = [name for name, item in classes.items() if item.by_default and not (only_formulas and item.needs_geometry)]
+    detectors = []
+    for name in settings.select(wanted, classes, defaults):
+        with blaming(name):
+            detectors.append(classes[name](settings.resolve(classes[name], preset, changes)))
+    return detectors
+
+
+def prepared(batch: StructureBatch, detectors: Sequence[Detector], skip_errors: bool) -> StructureBatch:
+    """Return the entries that the detectors can use, sorted by id."""
+    batch = usable(needing_geometry(batch) if any(d.needs_geometry for d in detectors) else batch, skip_errors)
     columns = {name: column for name, column in batch.columns.items() if name != SOURCE_COLUMN}
-    training = fit_detectors(
-        detectors, replace(batch, columns=columns)[id_order(batch)], workers, skip_errors, progress
-    )
+    return replace(batch, columns=columns)[id_order(batch)]
+
+
+def build(
+    batch: StructureBatch,
+    detectors: Sequence[Detector],
+    target: str | None,
+    preset: str,
+    workers: int | None,
+    skip_errors: bool,
+    progress: Progress | None = None,
+) -> Profile:
+    numeric = [name for name, column in batch.columns.items() if column.dtype != object and column.ndim == 1]
+    if target and target not in numeric:
+        raise InputError(f"The training set has no number column {target!r}. It has: {', '.join(numeric) or 'none'}.")
+    return _assemble(fit_detectors(detectors, batch, workers, skip_errors, progress), detectors, target, preset)
+
+
+def extend(
+    profile: Profile, batch: StructureBatch, workers: int | None, skip_errors: bool, progress: Progress | None = None
+) -> Profile:
+    detectors = [unfitted(detector) for detector in profile.detectors.values() if not isinstance(detector, Layer)]
+    wanted, stored = features_of(detectors), profile.stored_features
+    new = featurize(prepared(batch, detectors, skip_errors), wanted, skip_errors, workers=workers, progress=progress)
+    current = [f for f in wanted if stored.get(f.name, {}).get("versions") == f.versions()]
+    old = {f.name: records.shaped_like(new[f], records.as_dicts(stored[f.name]["value"])) for f in current}
+    if outdated := [feature for feature in wanted if feature.name not in old]:
+        computed = featurize(profile.training, outdated, False, workers=workers)
+        old |= {feature.name: computed[feature] for feature in outdated}
+
+    together = StructureBatch.concatenate([profile.training, new.batch])
+    order = id_order(together)
+    known = {f.name: records.take(records.concatenate([old[f.name], new[f]]), order) for f in wanted}
+    features = Features(together[order], known, threads=workers or 1)
+    fit_to(detectors, features)
+    extended = _assemble(features, detectors, profile.about["target"], profile.about["preset"])
+
+    searched = profile.detectors[DuplicateLeak.name].training if DuplicateLeak.name in profile.detectors else batch[:0]
+    if SOURCE_COLUMN in searched.columns:
+        sources = searched.columns[SOURCE_COLUMN]
+        extended = extended.with_references({s: searched[sources == s] for s in dict.fromkeys(sources) if s != "training"})
+    for layer in profile.detectors.values():
+        if isinstance(layer, Layer):
+            extended = extended.with_layer(unfitted(layer), layer.training)
+    return extended
+
+
+def _assemble(features: Features, detectors: Sequence[Detector], target: str | None, preset: str) -> Profile:
     about = {
         "preset": preset,
         "target": target,
-        "training_hash": _hash(training),
+        "training_hash": _hash(features.batch),
         "versions": {"ooddetect": __version__} | {name: version(name) for name in LIBRARIES},
     }
-    return Profile(training, detectors, about)
+    stored = {f.name: {"versions": f.versions(), "value": features[f]} for f in features_of(detectors)}
+    return Profile(features.batch, detectors, about, stored)
 
 
 def _hash(batch: StructureBatch) -> str:
     digest = hashlib.sha256("\n".join(batch.ids).encode(errors="replace"))
-    for array in (
-        batch.lattices,
-        batch.offsets,
-        batch.frac_coords,
-        batch.occupant_numbers,
-        batch.occupancies,
-    ):
+    for array in (batch.lattices, batch.offsets, batch.frac_coords, batch.occupant_numbers, batch.occupancies):
         digest.update(np.ascontiguousarray(array).data)
     return digest.hexdigest()

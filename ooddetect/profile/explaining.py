@@ -11,22 +11,24 @@ from ooddetect.batch import StructureBatch
 from ooddetect.detectors.base import Detector
 from ooddetect.detectors.rules import Finding, severity_of
 from ooddetect.features import Features
-from ooddetect.profile.scoring import Views, columns_of, schema_of, score_batch, skip_reasons
+from ooddetect.features.isolation import described
+from ooddetect.profile.scoring import Views, asked_about, score_batch
+from ooddetect.profile.table import Layout, columns_of
 from ooddetect.results import ENTRY_COLUMNS
 
 
-def explain_batch(detectors: Sequence[Detector], batch: StructureBatch) -> list[dict[str, Any]]:
-    rows = score_batch(detectors, schema_of(detectors), batch).to_pylist()
-    return [_explain(detectors, batch[index], row) for index, row in enumerate(rows)]
+def explain_batch(layout: Layout, batch: StructureBatch) -> list[dict[str, Any]]:
+    rows = score_batch(layout, batch).to_pylist()
+    return [_explain(layout.detectors, batch[index], row) for index, row in enumerate(rows)]
 
 
 def _explain(detectors: Sequence[Detector], structure: StructureBatch, row: dict[str, Any]) -> dict[str, Any]:
     views, sections = Views(structure), {}
     for detector in detectors:
         section = {"result": {name: row[name] for name in columns_of(detector)}}
-        asked = structure.ok & (skip_reasons(detector, structure)[0] is None)
+        asked, _ = asked_about(detector, structure)
         for _, more in views.run(partial(_workings, detector), asked):
-            section |= {"failed": more} if isinstance(more, str) else more
+            section |= {"failed": described(more)} if isinstance(more, Exception) else more
         sections[detector.name] = section
     return {name: row[name] for name in ENTRY_COLUMNS} | {"detectors": sections}
 

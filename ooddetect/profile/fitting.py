@@ -1,13 +1,47 @@
-"""Characterizing a training set."""
+"""Fitting detectors to structures."""
 
-from collections.abc import Sequence
+import copy
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeVar
 
 from ooddetect import records
 from ooddetect.batch import StructureBatch
 from ooddetect.detectors.base import Detector
 from ooddetect.errors import InputError, OODDetectError, PluginError
+from ooddetect.features import Feature, Features
 from ooddetect.features.bulk import featurize
+from ooddetect.features.cells import validity
 from ooddetect.intake import Progress
+
+D = TypeVar("D", bound=Detector)
+
+
+@contextmanager
+def blaming(detector: str) -> Iterator[None]:
+    """Turn whatever a detector's code raises into an error that names it."""
+    try:
+        yield
+    except OODDetectError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise PluginError(
+            f"The detector {detector} failed: {type(error).__name__}: {error}. Fix it, or leave it out with `--detectors`."
+        ) from error
+
+
+def features_of(detectors: Sequence[Detector]) -> list[Feature[Any]]:
+    """Return each feature that the detectors declare, once. Features are shared by name, so none may clash."""
+    declared: list[Feature[Any]] = []
+    for detector in detectors:
+        with blaming(detector.name):
+            declared += detector.features()
+    seen, waiting = dict[str, Feature[Any]](), [validity, *declared]
+    for feature in waiting:
+        if seen.setdefault(feature.name, feature).compute != feature.compute:
+            raise PluginError(f"Two different features are called {feature.name!r}. Rename the plugin's.")
+        waiting += feature.needs
+    return list({feature.name: feature for feature in declared}.values())
 
 
 def fit_detectors(
@@ -16,30 +50,30 @@ def fit_detectors(
     workers: int | None,
     skip_errors: bool = False,
     progress: Progress | None = None,
-) -> StructureBatch:
-    """Fit them in place, and return the training structures that they used.
-
-    With `workers=None`, everything runs in this process.
-    """
+) -> Features:
+    """Fit them in place, with so many supervised workers or, with None, in this process."""
     for detector in detectors:
-        if missing := [name for name in detector.inputs() if not training.states(name).any()]:
+        with blaming(detector.name):
+            missing = [name for name in detector.inputs() if not training.states(name).any()]
+        if missing:
             raise InputError(
                 f"{detector.name} needs the column {missing[0]!r}, which the training set lacks. "
                 f"It has: {', '.join(training.columns) or 'none'}. Add it with `--join`."
             )
-    wanted = [feature for detector in detectors for feature in detector.features()]
-    features = featurize(
-        training, wanted, skip_errors, workers=workers, threads=workers or 1, progress=progress
-    )
+    features = featurize(training, features_of(detectors), skip_errors, workers=workers, threads=workers or 1, progress=progress)
+    fit_to(detectors, features)
+    return features
+
+
+def fit_to(detectors: Sequence[Detector], features: Features) -> None:
     for detector in detectors:
         detector.training = features.batch
-        try:
-            detector.state = records.as_dicts(detector.fit(features))
-        except OODDetectError:
-            raise
-        except Exception as error:
-            raise PluginError(
-                f"The detector {detector.name} failed to fit: {type(error).__name__}: {error}. "
-                "Fix it, or leave it out with `--detectors`."
-            ) from error
-    return features.batch
+        with blaming(detector.name):
+            state = records.as_dicts(detector.fit(features))
+            if not isinstance(state, Mapping):
+                raise TypeError("its `fit` must return a dict")
+        detector.state = dict(state)
+
+
+def unfitted(detector: D) -> D:
+    return type(detector)(copy.deepcopy(detector.settings))

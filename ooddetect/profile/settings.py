@@ -10,7 +10,8 @@ from typing import Any
 
 from ooddetect.detectors.base import Detector
 from ooddetect.detectors.rules import SEVERITIES
-from ooddetect.errors import SettingsError
+from ooddetect.errors import PluginError, SettingsError
+from ooddetect.plugins import installed
 
 PRESETS = ("default", "literal")
 MATCHING = "matching"  # One table sets the tolerances of every detector that matches structures.
@@ -25,6 +26,16 @@ def as_list(selection: Selection) -> list[str | type[Detector]]:
         if isinstance(selection, str)
         else list(selection)
     )
+
+
+def detector_classes(selection: Selection | None) -> dict[str, type[Detector]]:
+    """Return every detector that a plugin offers or that the selection brings along."""
+    offered = {name: offer.item for name, offer in installed().named("ooddetect_detectors").items()}
+    classes = offered | {item.name: item for item in as_list(selection or ()) if not isinstance(item, str)}
+    for name, item in classes.items():
+        if not (isinstance(item, type) and issubclass(item, Detector)):
+            raise PluginError(f"The detector {name!r} is not a subclass of ooddetect.Detector. Return the class itself.")
+    return classes
 
 
 def select(selection: Selection, names: Collection[str], defaults: Collection[str]) -> list[str]:

@@ -73,8 +73,8 @@ class DuplicateLeak(MatchingDetector):
         listing = self.listing(features, features[forms])
         laid, query_is_source = closest_alignment(listing, self.known, pairs, self.tolerances)
         ours, theirs = (
-            listing.catalog.cells.take(pairs.first_forms[:1]),
-            self.known.catalog.cells.take(pairs.second_forms[:1]),
+            listing.catalog.cells(pairs.first_forms[:1]),
+            self.known.catalog.cells(pairs.second_forms[:1]),
         )
         each = np.arange(len(laid.partners))
         own_sites, their_sites = (laid.partners, each) if query_is_source else (each, laid.partners)
@@ -112,7 +112,7 @@ class DuplicateLeak(MatchingDetector):
         }
 
     def _matches(self, features: Features) -> Pairs:
-        return duplicates(self.listing(features, features[forms]), self.known, self.tolerances)
+        return self.matches(features, features[forms], self.tolerances)
 
     def _closest_polymorphs(self, features: Features) -> np.ndarray:
         """The entry of the same formula with the most similar geometry: an unrelaxed cell may relax into it."""

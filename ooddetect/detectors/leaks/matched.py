@@ -11,7 +11,7 @@ from ooddetect.comparison import forms as form_features
 from ooddetect.comparison.catalog import Catalog, catalog_of
 from ooddetect.comparison.disorder import Listing
 from ooddetect.comparison.forms import Forms, forms, heavy_forms, holds_hydrogen, without_hydrogen
-from ooddetect.comparison.search import Pairs, closest, duplicates, orderings
+from ooddetect.comparison.search import NO_PAIRS, Pairs, closest, duplicates, orderings
 from ooddetect.crystal.average import MAX_RMS
 from ooddetect.crystal.tolerances import Tolerances, tolerances_from
 from ooddetect.detectors.base import Detector, Scores, State
@@ -45,6 +45,9 @@ class MatchingDetector(Detector):
     def listing(self, features: Features, of: Forms) -> Listing:
         return Listing(catalog_of(of, self.tolerances), features.batch, self.tolerances)
 
+    def matches(self, features: Features, of: Forms, tolerances: Tolerances) -> Pairs:
+        return duplicates(self.listing(features, of), self.known, tolerances) if len(of.keys) else NO_PAIRS
+
     def flag(self, pairs: Pairs, count: int) -> dict[str, np.ndarray]:
         """Return the flag's column, and one that names each structure's closest training entry."""
         best, names = closest(pairs), np.full(count, None)
@@ -59,6 +62,8 @@ class OrderingLeak(MatchingDetector):
     columns = {name: bool, f"{name}_id": str}
 
     def score(self, features: Features) -> Scores:
+        if features.batch.ordered.all() and not len(self.known.catalog.disordered):
+            return Scores(columns=self.flag(NO_PAIRS, len(features)))
         pairs = orderings(self.listing(features, features[forms]), self.known, self.tolerances)
         return Scores(columns=self.flag(pairs, len(features)))
 
@@ -73,14 +78,9 @@ class ParentLeak(MatchingDetector):
         return (forms, form_features.parent_forms, form_features.asymmetric_forms)
 
     def score(self, features: Features) -> Scores:
-        averaged = duplicates(
-            self.listing(features, features[form_features.parent_forms]), self.known, self.tolerances
-        )
+        averaged = self.matches(features, features[form_features.parent_forms], self.tolerances)
         loose = self.tolerances._replace(site=SNAPSHOT_SITE_TOLERANCE)
-        shaken = duplicates(
-            self.listing(features, features[form_features.asymmetric_forms]), self.known, loose
-        )
-        shaken = closest(shaken)
+        shaken = closest(self.matches(features, features[form_features.asymmetric_forms], loose))
         shaken = shaken.take(
             np.flatnonzero((shaken.distances > LEAST_SNAPSHOT_RMS) & (shaken.distances <= MAX_RMS))
         )
@@ -105,9 +105,7 @@ class HydrogenLeak(MatchingDetector):
 
     def score(self, features: Features) -> Scores:
         ours, theirs = features[missing_hydrogen], self.state["missing"]
-        wanted = ours | (holds_hydrogen(features.batch) & theirs.any())
-        pairs = duplicates(
-            self.listing(features, without_hydrogen(features.batch, wanted)), self.known, self.tolerances
-        )
+        wanted = ours | holds_hydrogen(features.batch) if theirs.any() else ours
+        pairs = self.matches(features, without_hydrogen(features.batch, wanted), self.tolerances)
         pairs = pairs.take(np.flatnonzero(ours[pairs.first] | theirs[pairs.second]))
         return Scores(columns=self.flag(pairs, len(features)) | {"missing_hydrogen": ours})

@@ -29,7 +29,7 @@ class SharedKeyDetector(Detector):
     def score(self, features: Features) -> Scores:
         keys = self.keys(features)
         shared = count_in(self.state["distinct"], self.state["counts"], keys) > 0
-        return Scores(columns={self.name: np.ma.array(shared, mask=self.unchecked(keys, shared))})
+        return Scores(columns={self.name: np.where(self.unchecked(keys, shared), np.nan, shared)})
 
     def unchecked(self, keys: np.ndarray, shared: np.ndarray) -> np.ndarray:
         return keys == 0

@@ -1,6 +1,7 @@
 """New in structure: symmetry, bond graph, coordination, disorder, order and shape."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from ooddetect import records
 from ooddetect.crystal.order import LIQUID_INTENSITY
 from ooddetect.detectors.base import Detector, Scores, State
 from ooddetect.detectors.rules import Finding, Rule, rules_to_relax
-from ooddetect.detectors.statistics import Moments, summary, tail_probability
+from ooddetect.detectors.statistics import Moments, held_out_sample, summary, tail_probability
 from ooddetect.detectors.structure import bonding, symmetry, traits
 from ooddetect.features import Feature, Features
 from ooddetect.features import cells as cell_features
@@ -76,7 +77,8 @@ class StructureDetector(Detector):
         )
 
     def fit(self, training: Features) -> State:
-        known_graphs, graph_of, distances = bonding.learn_graphs(training)
+        sample = held_out_sample(len(training))
+        known_graphs, graph_of, distances = bonding.learn_graphs(training, sample)
         self.state = {
             "graphs": known_graphs,
             "coordination": bonding.learn_coordination(training),
@@ -84,10 +86,12 @@ class StructureDetector(Detector):
             "traits": traits.learn(self, training, graph_of),
         }
         findings, quantities = self._compare(training, graph_of, distances, held_out=True)
+        findings = [replace(finding, margins=finding.margins[sample]) for finding in findings]
+        quantities = {name: values[sample] for name, values in quantities.items()}
         self.state["moments"] = {name: Moments.of(values) for name, values in quantities.items()}
         figures = {
             "distinct bond graphs": len(known_graphs["entries"]),
-            "held-out edit distance": summary(distances),
+            "held-out edit distance": summary(distances[sample]),
         }
         return self.state | {
             "held_out": np.sort(self._shift(quantities)),
@@ -98,9 +102,9 @@ class StructureDetector(Detector):
     def score(self, features: Features) -> Scores:
         nearest, distances = bonding.nearest(self.state["graphs"], features)
         findings, quantities = self._compare(features, nearest, distances, held_out=False)
-        shift = self._shift(quantities)
+        shift, groups = self._shift(quantities), features[cell_features.symmetry].space_groups
         values = (
-            np.ma.masked_equal(features[cell_features.symmetry].space_groups, 0),
+            np.where(groups > 0, groups, np.nan),
             features[cell_features.lasting_symmetry].prototypes,
             distances,
             self.training.ids[self.state["graphs"]["entries"][nearest]],

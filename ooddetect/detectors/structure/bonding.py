@@ -1,12 +1,11 @@
 """The rules on bond graphs and coordination."""
 
-from itertools import pairwise
-
 import numpy as np
 
 from ooddetect import ragged, records
 from ooddetect.batch import StructureBatch
-from ooddetect.crystal.edit_distance import GraphIndex, edit_plan, index_graphs, nearest_graphs, site_costs
+from ooddetect.crystal.edit_distance import edit_plan, site_costs
+from ooddetect.crystal.graph_search import GraphIndex, graph_keys, index_graphs, nearest_graphs
 from ooddetect.crystal.shells import SHELL_COUNTS
 from ooddetect.detectors.base import State
 from ooddetect.detectors.rules import Finding
@@ -19,14 +18,16 @@ ELEMENT_STRIDE = 4096  # An element and its coordination sort as one number.
 SHOWN_EDITS = 12
 
 
-def learn_graphs(training: Features) -> tuple[State, np.ndarray, np.ndarray]:
-    """Return the distinct graphs, which of them each entry has, and each entry's distance from the others."""
+def learn_graphs(training: Features, sample: np.ndarray) -> tuple[State, np.ndarray, np.ndarray]:
+    """Return the distinct graphs, which of them each entry has, and the sampled ones' distance from the others."""
     own = training[graphs]
-    rows, bounds, seen = np.column_stack([own.counts, own.weights]), own.offsets.tolist(), dict[bytes, int]()
-    graph_of = np.array([seen.setdefault(rows[a:b].tobytes(), len(seen)) for a, b in pairwise(bounds)])
-    _, entries, counts = np.unique(graph_of, return_index=True, return_counts=True)
-    index, lone = index_graphs(own.take(entries)), np.flatnonzero(counts == 1)
-    distances = np.zeros(len(entries))
+    _, firsts, by_key, counts = np.unique(
+        graph_keys(own), return_index=True, return_inverse=True, return_counts=True
+    )
+    order = np.argsort(firsts)  # By first entry, so that ties break by training id.
+    entries, graph_of, counts = firsts[order], np.argsort(order)[by_key], counts[order]
+    index, sampled = index_graphs(own.take(entries)), np.unique(graph_of[sample])
+    lone, distances = sampled[counts[sampled] == 1], np.zeros(len(entries))
     distances[lone] = training.in_parallel(
         lambda part: nearest_graphs(index, index.graphs.take(lone[part]), lone[part])[1], len(lone)
     )
@@ -68,7 +69,7 @@ def explain(known: State, features: Features, training: StructureBatch) -> State
     index, own = records.from_dicts(GraphIndex, known["index"]), features[graphs]
     (graph,), _ = nearest_graphs(index, own)
     theirs = index.graphs.take(np.array([graph]))
-    shares = edit_plan(own, 0, theirs, 0)[1]
+    shares = edit_plan(own, 0, theirs, 0, 1.0)[1]
     costs = shares * site_costs(own.counts, theirs.counts)
     edits = []
     for flat in np.argsort(-costs, axis=None, kind="stable")[: min(np.count_nonzero(costs), SHOWN_EDITS)]:
