@@ -56,3 +56,8 @@ def id_order(batch: StructureBatch) -> np.ndarray:
         )
 
     return np.array(sorted(range(len(ids)), key=key), np.int64)
+
+
+def sorted_by_id(batch: StructureBatch) -> StructureBatch:
+    order = id_order(batch)
+    return batch if (order[1:] > order[:-1]).all() else batch[order]

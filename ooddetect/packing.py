@@ -33,7 +33,11 @@ class Packed:
         self._starts: dict[int, list[int]] = {}  # by checksum
         self._entries: list[dict[str, Any]] = []
         self._size = 0
-        manifest = {"values": self._extract(records.as_dicts(tree), []), "arrays": self._entries, "bytes": self._size}
+        manifest = {
+            "values": self._extract(records.as_dicts(tree), []),
+            "arrays": self._entries,
+            "bytes": self._size,
+        }
         self._manifest = json.dumps(manifest, default=_plain).encode()
         self.digest = hashlib.sha256(self._manifest).hexdigest()
 
@@ -84,10 +88,16 @@ class Unpacked:
         text = data[HEADER.size : HEADER.size + min(length, len(data))].tobytes()
         if hashlib.sha256(text).digest() != digest:
             raise DamageError("its table of contents fails its checksum")
-        self.digest, self._manifest, self._body = digest.hex(), json.loads(text), data[_padded(HEADER.size + length) :]
+        self.digest, self._manifest, self._body = (
+            digest.hex(),
+            json.loads(text),
+            data[_padded(HEADER.size + length) :],
+        )
         self._verified: set[tuple[int, int]] = set()
         if len(self._body) != self._manifest["bytes"]:
-            raise DamageError(f"it holds {len(self._body):,} bytes of data where {self._manifest['bytes']:,} belong")
+            raise DamageError(
+                f"it holds {len(self._body):,} bytes of data where {self._manifest['bytes']:,} belong"
+            )
 
     def verify(self, *sections: str) -> None:
         for entry in self._entries(sections):
@@ -101,7 +111,11 @@ class Unpacked:
             block, parent = self._block(entry), self._manifest["values"]
             for key in entry["path"][:-1]:
                 parent = parent[key]
-            flat = np.array(json.loads(block.tobytes()), object) if entry["type"] == "text" else block.view(entry["type"])
+            flat = (
+                np.array(json.loads(block.tobytes()), object)
+                if entry["type"] == "text"
+                else block.view(entry["type"])
+            )
             parent[entry["path"][-1]] = flat.reshape(entry["shape"])
         return self._manifest["values"][name]
 

@@ -51,13 +51,14 @@ def _split(kind: pa.DataType, buffers: list[Any], columns: int, count: int) -> l
     return [whole.slice(column * count, count) for column in range(columns)]
 
 
+def arrow_array(values: np.ndarray, kind: pa.DataType) -> pa.Array:
+    return (text_arrays(values[None]) if kind == pa.string() else number_arrays(values[None], kind))[0]
+
+
 def arrow_table(columns: Mapping[str, np.ndarray]) -> pa.Table:
     """Make a table of arrays: objects as text, and the others as their own kind."""
-    kinds = {"b": pa.bool_(), "i": pa.int64(), "f": pa.float64()}
-    arrays = [
-        (text_arrays(values[None]) if values.dtype == object else number_arrays(values[None], kinds[values.dtype.kind]))[0]
-        for values in columns.values()
-    ]
+    kinds = {"O": pa.string(), "b": pa.bool_(), "i": pa.int64(), "f": pa.float64()}
+    arrays = [arrow_array(values, kinds[values.dtype.kind]) for values in columns.values()]
     return pa.Table.from_arrays(arrays, names=list(columns))
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from ooddetect.detectors.base import Detector
 from ooddetect.features import Features
-from ooddetect.profile.scoring import results_of, skip_reasons
+from ooddetect.profile.scoring import asked_about, results_of
 
 
 class Out(NamedTuple):
@@ -26,7 +26,7 @@ def outs_of(features: Features, below: Mapping[str, Detector]) -> Iterator[Out]:
     for name, detector in below.items():
         if not detector.rules:
             continue
-        asked = np.flatnonzero(skip_reasons(detector, features.batch) == None)  # noqa: E711
+        asked = np.flatnonzero(asked_about(detector, features.batch)[0])
         if not len(asked):
             continue
         known = features if len(asked) == len(features) else Features(features.batch[asked])

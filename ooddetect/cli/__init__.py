@@ -4,6 +4,7 @@ import logging
 import os
 import signal
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -25,7 +26,7 @@ from ooddetect.cli import (
 )
 from ooddetect.errors import OODDetectError
 
-COMMANDS = {
+COMMANDS: dict[str, list[Callable[..., None]]] = {
     "Start here": [demo.demo],
     "Profiles": [fit.fit, fit.refit, info.info, score.score, explain.explain, serve.serve],
     "Data sets": [inspect.inspect, compare.leakage, compare.dedup],

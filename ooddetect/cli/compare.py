@@ -7,7 +7,17 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ooddetect.cli import terminal
-from ooddetect.cli.options import COMPUTING, Scheduler, batch_run, Inputs, Output, SkipErrors, option, protect, shared_options
+from ooddetect.cli.options import (
+    COMPUTING,
+    Inputs,
+    Output,
+    Scheduler,
+    SkipErrors,
+    batch_run,
+    option,
+    protect,
+    shared_options,
+)
 from ooddetect.errors import InputError
 
 if TYPE_CHECKING:
@@ -67,7 +77,9 @@ def leakage(
     protect([train, test], output)
     _compile_once()
     with batch_run(output, scheduler):
-        known, tested = (Collection(terminal.read_whole([path], reading), skip_errors, workers) for path in (train, test))
+        known, tested = (
+            Collection(terminal.read_whole([path], reading), skip_errors, workers) for path in (train, test)
+        )
         shared = _shared_groups(known.batch, tested.batch, group) if group else None
         pairs = leakage_table(known, tested, tolerances or STANDARD)
     terminal.write_table(output, pairs)

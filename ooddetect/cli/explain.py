@@ -27,8 +27,8 @@ def explain(
 ) -> None:
     """Show every rule, value and nearest training entry for a structure."""
     from ooddetect.intake import usable
-    from ooddetect.profile.tasks import ScoringPool
     from ooddetect.profile.storage import ProfileFile
+    from ooddetect.profile.tasks import ScoringPool
 
     batch = terminal.read_whole(inputs, reading)
     if missing := set(ids or ()) - set(batch.ids):

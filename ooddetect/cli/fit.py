@@ -32,7 +32,9 @@ def fit(
     group: Annotated[
         str | None, option("The column that names each entry's run, for leak_group.", "COL")
     ] = None,
-    update: Annotated[bool, option("Add the input to the profile at -o, which keeps its settings.", None, "--update")] = False,
+    update: Annotated[
+        bool, option("Add the input to the profile at -o, which keeps its settings.", None, "--update")
+    ] = False,
     skip_errors: SkipErrors = False,
     scheduler: options.Scheduler = None,
     *,
@@ -41,21 +43,25 @@ def fit(
 ) -> None:
     """Characterize a training set, and save it as a profile."""
     import ooddetect
+    from ooddetect.intake import sorted_by_id
     from ooddetect.profile import building
 
     options.protect(inputs, output)
     if update and any([target, preset != "default", config, detectors != "default", add, group]):
-        raise SettingsError("--update keeps the profile's settings. Change them afterwards, with `ooddetect refit`.")
+        raise SettingsError(
+            "--update keeps the profile's settings. Change them afterwards, with `ooddetect refit`."
+        )
     old = ooddetect.load(output) if update else None
-    batch = terminal.read_whole(inputs, reading)
+    batch = sorted_by_id(terminal.read_whole(inputs, reading))
     terminal.note_first_run()
     with options.batch_run(output, scheduler), terminal.progress("Fitting", len(batch)) as advance:
         if old:
             profile = building.extend(old, batch, workers, skip_errors, advance)
         else:
-            chosen = building.choose_detectors(batch, preset.lower(), config, f"{detectors},{add}", group)
-            batch = building.prepared(batch, chosen, skip_errors)
-            profile = building.build(batch, chosen, target, preset.lower(), workers, skip_errors, advance)
+            selection = f"{detectors},{add}"
+            profile = building.build(
+                batch, target, preset.lower(), config, selection, group, workers, skip_errors, advance
+            )
         _save(profile, output)
 
 

@@ -5,11 +5,15 @@ from pathlib import Path
 from typing import Annotated
 
 from ooddetect.cli import terminal
-from ooddetect.cli.options import AsJson, ProfilePath, option, protect, plugin_files, shared_options
+from ooddetect.cli.options import AsJson, ProfilePath, option, plugin_files, protect, shared_options
 
 
 @shared_options(plugins=plugin_files)
-def info(profile: ProfilePath, as_json: AsJson = False, report: Annotated[Path | None, option("Write it as a page.", "FILE.html")] = None) -> None:
+def info(
+    profile: ProfilePath,
+    as_json: AsJson = False,
+    report: Annotated[Path | None, option("Write it as a page.", "FILE.html")] = None,
+) -> None:
     """Show a profile's training distribution and every boundary."""
     import ooddetect
 

@@ -115,7 +115,11 @@ def batch_run(output: Path | None, address: str | None) -> Iterator[None]:
         yield
 
 
-COMPUTING = {"plugins": plugin_files, "workers": worker_count, "reading": read_options}
+COMPUTING: dict[str, Callable[..., Any]] = {
+    "plugins": plugin_files,
+    "workers": worker_count,
+    "reading": read_options,
+}
 
 
 def protect(inputs: Iterable[str | Path], *outputs: Path | None) -> None:

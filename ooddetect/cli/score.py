@@ -2,7 +2,7 @@
 
 import sys
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import ExitStack
 from itertools import chain
 from pathlib import Path
@@ -11,7 +11,16 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ooddetect.cli import terminal
-from ooddetect.cli.options import COMPUTING, Scheduler, batch_run, Detectors, Output, option, protect, shared_options
+from ooddetect.cli.options import (
+    COMPUTING,
+    Detectors,
+    Output,
+    Scheduler,
+    batch_run,
+    option,
+    protect,
+    shared_options,
+)
 from ooddetect.errors import SettingsError
 
 if TYPE_CHECKING:
@@ -20,7 +29,6 @@ if TYPE_CHECKING:
     from ooddetect.batch import StructureBatch
     from ooddetect.io import ReadOptions
     from ooddetect.service.client import Client
-
 
 
 def _server_options(
@@ -71,7 +79,9 @@ def score(
     ] = False,
     by: Annotated[str | None, option("Count them for each value of this column.", "COL")] = None,
     scheduler: Scheduler = None,
-    report: Annotated[Path | None, option("Also write a page to look through the results.", "FILE.html")] = None,
+    report: Annotated[
+        Path | None, option("Also write a page to look through the results.", "FILE.html")
+    ] = None,
     *,
     workers: int,
     reading: "ReadOptions",
@@ -87,7 +97,7 @@ def score(
         raise SettingsError("Give a profile and at least one input: ooddetect score PROFILE INPUT...")
     if remote and (reference or group or scheduler):
         raise SettingsError("--reference, --group and --scheduler need a profile file, not --server.")
-    protect([*arguments, *(reference or ()), *(reading.join or ())], output, report)  # type: ignore[misc]
+    protect([*arguments, *(reference or ()), *reading.joined], output, report)
     found, kept = ReadReport(), KeptColumns([name.strip() for name in keep.split(",") if name.strip()])
     batches: Iterable[StructureBatch] = stream(inputs, reading, found)
     triaged = list(batches) if triage or by or reference else None  # Uniqueness needs all of them at once.
@@ -98,8 +108,8 @@ def score(
             names = detectors.split(",") if detectors else None
             scored = client.score_batches(kept.watch(triaged or batches), names, remote[1])
         else:
-            from ooddetect.profile.tasks import ScoringPool
             from ooddetect.profile.storage import ProfileFile
+            from ooddetect.profile.tasks import ScoringPool
 
             terminal.note_first_run()
             path = Path(arguments[0])

@@ -51,7 +51,7 @@ def shown(value: Any) -> str:
     return plain(str(value))
 
 
-def grid(headers: Sequence[str], rows: Iterable[Sequence[Any]]) -> "Table":
+def grid(headers: Sequence[str], rows: Iterable[Iterable[Any]]) -> "Table":
     from rich import box
     from rich.table import Table
     from rich.text import Text

@@ -9,10 +9,9 @@ import numpy as np
 
 from ooddetect import ragged
 from ooddetect.comparison.forms import DISORDERED, Forms
-from ooddetect.crystal.cells import KINDS_PER_MIX, Cells
+from ooddetect.crystal.cells import Cells
 from ooddetect.crystal.primitive import EXACT_ANGSTROM
 from ooddetect.crystal.tolerances import Tolerances
-from ooddetect.keys import hashed
 
 # A fold this far within the tolerance stays within it under noise, so the unfolded cell is not needed.
 SURE_FOLD = 0.3

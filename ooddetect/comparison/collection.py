@@ -1,14 +1,12 @@
 """A whole set of structures, ready to be compared with itself or another."""
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
 
-from ooddetect import records
 from ooddetect.batch import StructureBatch
 from ooddetect.comparison.catalog import catalog_of
 from ooddetect.comparison.disorder import Listing
@@ -60,7 +58,9 @@ class Collection:
 
     def pairs_with(self, other: "Collection", tolerances: Tolerances) -> Pairs:
         ours, theirs = self.listing(tolerances), other.listing(tolerances)
-        return self._naming_faults(lambda: duplicates(ours, theirs, tolerances, threads=self.threads), ours, theirs)
+        return self._naming_faults(
+            lambda: duplicates(ours, theirs, tolerances, threads=self.threads), ours, theirs
+        )
 
     def _naming_faults(self, work: Callable[[], T], ours: Listing, theirs: Listing) -> T:
         """Run a search. If it hits a work limit, find the structure to blame."""

@@ -11,13 +11,13 @@ import numpy as np
 from ooddetect import ragged, records
 from ooddetect.batch import StructureBatch
 from ooddetect.crystal.cells import KINDS_PER_MIX, Cells, cells_of, room_for
-from ooddetect.keys import hashed
 from ooddetect.crystal.order import LIQUID_INTENSITY
 from ooddetect.crystal.primitive import Folds, fold
 from ooddetect.crystal.vacuum import Vacuum, with_standard_vacuum
 from ooddetect.features.base import Features, feature
 from ooddetect.features.cells import bragg_intensity, folds, parents, primitive, symmetry, vacuum
 from ooddetect.features.chemistry import missing_hydrogen
+from ooddetect.keys import hashed
 
 DISORDERED = 0  # the key of a form with partial occupancy
 
@@ -38,13 +38,19 @@ def forms_of(chains: Folds, owners: np.ndarray, count: int, slabs: bool = False)
     next_errors[chains.offsets[1:] - 1] = np.inf
     offsets = chains.offsets[np.searchsorted(owners, np.arange(count + 1))]
     size, kinds, starts = len(chains.errors), chains.cells.kinds, chains.cells.offsets[:-1]
-    keys = (np.add.reduceat(hashed(kinds), starts) + slabs) * (np.maximum.reduceat(kinds, starts) < KINDS_PER_MIX)
-    return Forms(offsets, chains.cells, chains.errors, next_errors[:size], keys, np.full(size, slabs), np.zeros(size))
+    keys = (np.add.reduceat(hashed(kinds), starts) + slabs) * (
+        np.maximum.reduceat(kinds, starts) < KINDS_PER_MIX
+    )
+    return Forms(
+        offsets, chains.cells, chains.errors, next_errors[:size], keys, np.full(size, slabs), np.zeros(size)
+    )
 
 
 def no_forms(count: int) -> Forms:
     none = np.zeros(0)
-    return Forms(np.zeros(count + 1, np.int64), room_for(0, 0), none, none, none.astype(np.uint64), none > 0, none)
+    return Forms(
+        np.zeros(count + 1, np.int64), room_for(0, 0), none, none, none.astype(np.uint64), none > 0, none
+    )
 
 
 def select(forms: Forms, rows: np.ndarray, owners: np.ndarray, count: int) -> Forms:

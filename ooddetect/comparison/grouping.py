@@ -4,7 +4,6 @@ A listing here stands for a relation: its structures match by its tolerances. Se
 """
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
@@ -59,4 +58,6 @@ def all_pairs(listings: Sequence[Listing], groups: np.ndarray, threads: int) -> 
 def _own_matches(listing: Listing, threads: int, spanning: bool) -> Matches:
     catalog, tolerances = listing.catalog, listing.tolerances
     ordered = lay_on(catalog, catalog, np.arange(len(catalog.keys)), tolerances, spanning, threads)
-    return records.concatenate([ordered, disordered_matches(listing, listing, catalog.disordered, tolerances)])
+    return records.concatenate(
+        [ordered, disordered_matches(listing, listing, catalog.disordered, tolerances)]
+    )

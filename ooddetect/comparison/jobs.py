@@ -43,10 +43,10 @@ def leakage(
     `rescale`, `primitive`, `occupancy`), or go to `ooddetect.read`.
     """
     tolerances = asked_tolerances(preset, options) or STANDARD
-    sets = [
+    known, tested = (
         Collection(read(source, **options), skip_errors, workers or all_cores()) for source in (train, test)
-    ]
-    return to_frame(leakage_table(*sets, tolerances))
+    )
+    return to_frame(leakage_table(known, tested, tolerances))
 
 
 def dedup(

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ooddetect import packing, ragged, records
-from ooddetect.workers.execution import run_jobs
-from ooddetect.workers.journal import Codec, resumed
 from ooddetect.comparison.catalog import Catalog
 from ooddetect.comparison.disorder import Listing, disordered_candidates, ordering_of, same_within_occupancy
 from ooddetect.crystal.matching import Alignment, Matches, match_ranges, side_of
 from ooddetect.crystal.tolerances import Tolerances
+from ooddetect.workers.execution import run_jobs
+from ooddetect.workers.journal import Codec, resumed
 
 DISTANCE_DECIMALS = 6  # Coordinates are rounded to about this, so closer distances are ties.
 FORMS_PER_JOB = 1024
@@ -39,7 +39,12 @@ NO_PAIRS = Pairs(*(np.zeros(0, kind) for kind in (int, int, float, float, int, i
 
 
 def lay_on(
-    sources: Catalog, targets: Catalog, forms: np.ndarray, tolerances: Tolerances, spanning: bool = False, threads: int = 0
+    sources: Catalog,
+    targets: Catalog,
+    forms: np.ndarray,
+    tolerances: Tolerances,
+    spanning: bool = False,
+    threads: int = 0,
 ) -> Matches:
     """Test one direction for these ordered forms of `sources`, against all ordered forms of `targets`.
 
@@ -59,7 +64,13 @@ def lay_on(
             ours = side_of(sources.cells(own), sources.owners[own], tolerances)
             theirs = side_of(targets.cells(involved), targets.owners[involved], tolerances)
             places.append((own, involved))
-            yield ours, theirs, *np.searchsorted(involved, [starts[block], stops[block]]), tolerances, spanning
+            yield (
+                ours,
+                theirs,
+                *np.searchsorted(involved, [starts[block], stops[block]]),
+                tolerances,
+                spanning,
+            )
 
     parts = []
     run = partial(run_jobs, match_ranges, threads=threads or 1)
@@ -87,7 +98,9 @@ def disordered_matches(first: Listing, second: Listing, forms: np.ndarray, toler
     return _as_matches(found)
 
 
-def duplicates(first: Listing, second: Listing, tolerances: Tolerances, spanning: bool = False, threads: int = 0) -> Pairs:
+def duplicates(
+    first: Listing, second: Listing, tolerances: Tolerances, spanning: bool = False, threads: int = 0
+) -> Pairs:
     """Return the pairs that are the same crystal, in either direction. `second` may be far the larger."""
     ours, theirs = first.catalog, second.catalog
     shared = sharing_keys(theirs, ours.keys)

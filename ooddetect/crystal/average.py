@@ -88,7 +88,11 @@ def _rough_translations(cell: Cell) -> np.ndarray:
     # The rarest kind has the fewest translations to try, but one as rare as a defect may be a dopant.
     counts, host = kind_counts(cell.kinds), -1
     for site in range(len(counts)):
-        if counts[site] * SITES_PER_MISS > len(counts) and counts[site] > 1 and (host < 0 or counts[site] < counts[host]):
+        if (
+            counts[site] * SITES_PER_MISS > len(counts)
+            and counts[site] > 1
+            and (host < 0 or counts[site] < counts[host])
+        ):
             host = site
     if host < 0:
         return np.empty((0, 4))

@@ -157,7 +157,9 @@ def lattice_vectors(lattice: Matrix, shortest: Vector, longest: Vector) -> Latti
                 index = (float(i), float(j), float(k))
                 sizes[count] = size = norm(times(index, lattice))
                 put(indices, count, index)
-                wanted = (shortest[0] <= size) & (size <= longest[0]) | (shortest[1] <= size) & (size <= longest[1])
+                wanted = (shortest[0] <= size) & (size <= longest[0]) | (shortest[1] <= size) & (
+                    size <= longest[1]
+                )
                 count += (wanted | (shortest[2] <= size) & (size <= longest[2])) & (size > 0)
     vectors = LatticeVectors(np.empty((count, 3)), np.empty((count, 3)), np.empty(count))
     for rank, found in enumerate(np.argsort(sizes[:count], kind="mergesort")):

@@ -22,7 +22,17 @@ from ooddetect.crystal.lattice import (
 )
 from ooddetect.crystal.neighbors import nearest_distances
 from ooddetect.crystal.tolerances import Tolerances
-from ooddetect.crystal.vectors import Matrix, greater, lesser, matrix, put, put_matrix, row, scale, scale_matrix
+from ooddetect.crystal.vectors import (
+    Matrix,
+    greater,
+    lesser,
+    matrix,
+    put,
+    put_matrix,
+    row,
+    scale,
+    scale_matrix,
+)
 
 EQUAL_KINDS = np.zeros((0, 0), np.bool_)
 TIGHT_SITE_TOLERANCE = 0.05  # Under this, nearest-neighbour distances are worth comparing first.
@@ -152,7 +162,11 @@ def _match_ranges(
                 continue
             if not (len(sources.contacts) and _contacts_differ(sources, index, targets, target, tolerances)):
                 possible[candidates] = target
-                candidates, least, most = candidates + 1, lesser(least, row(shapes[target], 0)), greater(most, longest)
+                candidates, least, most = (
+                    candidates + 1,
+                    lesser(least, row(shapes[target], 0)),
+                    greater(most, longest),
+                )
         if candidates == 0:
             continue
         sites = targets.cells.offsets[possible[0] + 1] - targets.cells.offsets[possible[0]]

@@ -54,9 +54,7 @@ def fold(cells: Cells) -> Folds:
     out = room_for(most, 2 * len(cells.kinds))
     counts, errors = np.zeros(len(cells.lattices), np.int64), np.empty(most)
     _fold_all(cells, out, counts, errors)
-    return Folds(
-        ragged.offsets_from_counts(counts), out.head(counts.sum()), errors[: counts.sum()]
-    )
+    return Folds(ragged.offsets_from_counts(counts), out.head(counts.sum()), errors[: counts.sum()])
 
 
 @kernel

@@ -47,7 +47,39 @@ _CODES = {
 POINT_GROUPS = {code: (name, 1 + sum(_OPERATIONS[name].values())) for name, code in _CODES.items()}
 _REORIENTED = {"2mm": "mm2", "m2m": "mm2", "-4m2": "-42m", "-62m": "-6m2"}
 
-COMMON_NAMES: dict[str, str] = {}
+COMMON_NAMES = {
+    "Fm-3m: 1(m-3m)": "fcc",
+    "Im-3m: 1(m-3m)": "bcc",
+    "P6_3/mmc: 2(-6m2)": "hcp",
+    "Fd-3m: 2(-43m)": "diamond",
+    "P6_3/mmc: 2(-6m2)×2": "graphite",
+    "Fm-3m: 1(m-3m) | 1(m-3m)": "rock salt",
+    "Pm-3m: 1(m-3m) | 1(m-3m)": "caesium chloride",
+    "F-43m: 1(-43m) | 1(-43m)": "zinc blende",
+    "P6_3mc: 2(3m) | 2(3m)": "wurtzite",
+    "P6_3/mmc: 2(-3m) | 2(-6m2)": "nickel arsenide",
+    "Fm-3m: 1(m-3m) | 2(-43m)": "fluorite",
+    "P4_2/mnm: 2(mmm) | 4(mm2)": "rutile",
+    "I4_1/amd: 2(-42m) | 4(mm2)": "anatase",
+    "P3_121: 3(2) | 6(1)": "quartz",
+    "P3_221: 3(2) | 6(1)": "quartz",
+    "Pa-3: 4(-3) | 8(3)": "pyrite",
+    "Pn-3m: 2(-43m) | 4(-3m)": "cuprite",
+    "R-3c: 4(3) | 6(2)": "corundum",
+    "Fd-3m: 2(-43m) | 4(-3m)": "cubic Laves",
+    "P6_3/mmc: 4(3m) | 2(-3m) 6(mm2)": "hexagonal Laves",
+    "Pm-3n: 2(m-3) | 6(-42m)": "A15",
+    "Im-3: 4(-3) | 12(m)": "skutterudite",
+    "Pm-3m: 1(m-3m) | 1(m-3m) | 3(4/mmm)": "perovskite",
+    "P4mm: 1(4mm) | 1(4mm) | 1(4mm) 2(mm2)": "tetragonal perovskite",
+    "Pnma: 4(-1) | 4(m) | 4(m) 8(1)": "orthorhombic perovskite",
+    "Fd-3m: 2(-43m) | 4(-3m) | 8(3m)": "spinel",
+    "Fm-3m: 1(m-3m) | 1(m-3m) | 2(-43m)": "Heusler",
+    "F-43m: 1(-43m) | 1(-43m) | 1(-43m)": "half-Heusler",
+    "I-42d: 2(-4) | 2(-4) | 4(2)": "chalcopyrite",
+    "R-3c: 2(-3) | 2(32) | 6(2)": "calcite",
+    "I4_1/amd: 2(-42m) | 2(-42m) | 8(m)": "zircon",
+}
 
 
 def point_group_named(symbol: str) -> int:

@@ -16,7 +16,10 @@ from ooddetect.detectors.statistics import held_out_sample
 from ooddetect.errors import InputError, SettingsError
 from ooddetect.features import Feature, Features
 
-SIGMA_FLOORS = {"magpie": magpie.SIGMA_FLOORS, "geometry": geometry.SIGMA_FLOOR}
+SIGMA_FLOORS: dict[str, np.ndarray | float] = {
+    "magpie": magpie.SIGMA_FLOORS,
+    "geometry": geometry.SIGMA_FLOOR,
+}
 
 
 class KnnDetector(DistanceDetector):

@@ -36,7 +36,7 @@ class ProvenanceDetector(Detector):
         remarks = np.full(len(features), "it states no database, method or modality", object)
         undecided = np.zeros(len(features), bool)
         if features.batch.columns.keys().isdisjoint(FIELDS):
-            return Scores(*np.full((2, len(features)), np.nan), remarks=remarks)
+            return Scores(np.full(len(features), np.nan), np.full(len(features), np.nan), remarks=remarks)
         for name in FIELDS:
             labels, known = _labels(features.batch, name), self.state["summary"][name]
             counts, silent = _counts(labels, known), size - sum(known.values())

@@ -70,7 +70,10 @@ def _compute(wanted: Sequence[Feature[Any]], batch: StructureBatch) -> Computed:
             errors[part] = described(values)
         else:
             runs.append(values)
-    return Computed(errors, {name: records.concatenate([*map(itemgetter(name), runs)]) for name in runs[0]} if runs else {})
+    return Computed(
+        errors,
+        {name: records.concatenate([*map(itemgetter(name), runs)]) for name in runs[0]} if runs else {},
+    )
 
 
 def _value(feature: Feature[Any], features: Features) -> Any:
@@ -88,10 +91,20 @@ def _value(feature: Feature[Any], features: Features) -> Any:
 
 def _decode(wanted: Sequence[Feature[Any]], data: bytes, chunk: StructureBatch) -> Computed:
     errors, stored = packing.from_bytes(data).values()
-    return Computed(errors, shaped(wanted, stored, chunk[chunk.ok][int(np.argmin(chunk.site_counts[chunk.ok]))]) if stored else {})
+    return Computed(
+        errors,
+        shaped(wanted, stored, chunk[chunk.ok][int(np.argmin(chunk.site_counts[chunk.ok]))])
+        if stored
+        else {},
+    )
 
 
 def shaped(wanted: Sequence[Feature[Any]], stored: dict[str, Any], sample: StructureBatch) -> dict[str, Any]:
     """Give stored values their types back, which a sample structure's show."""
     model = Features(sample)
-    return {f.name: records.shaped_like(model[f], stored[f.name]) if isinstance(stored[f.name], dict) else stored[f.name] for f in wanted}
+    return {
+        f.name: records.shaped_like(model[f], stored[f.name])
+        if isinstance(stored[f.name], dict)
+        else stored[f.name]
+        for f in wanted
+    }

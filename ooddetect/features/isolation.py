@@ -11,7 +11,9 @@ from ooddetect.features.base import Features
 T = TypeVar("T")
 
 
-def isolated(work: Callable[[Features], T], features: Features, rows: np.ndarray) -> Iterator[tuple[np.ndarray, T | Exception]]:
+def isolated(
+    work: Callable[[Features], T], features: Features, rows: np.ndarray
+) -> Iterator[tuple[np.ndarray, T | Exception]]:
     """Yield parts of `rows` in order, with `work`'s result for them or, for a single row, its exception."""
     try:
         result = work(features)

@@ -41,6 +41,12 @@ class ReadOptions:
     format: str | None = None
     readers: Sequence[Reader] = ()  # tried before the built-in ones
 
+    @property
+    def joined(self) -> list[str]:
+        """The tables to join."""
+        paths = [self.join] if isinstance(self.join, str | os.PathLike) else self.join or ()
+        return [os.fspath(path) for path in paths]
+
     def __post_init__(self) -> None:
         if self.temperature is not None and not 0 <= self.temperature < math.inf:
             raise InputError(f"The temperature is {self.temperature}, which can't be. Give it in kelvin.")

@@ -15,8 +15,8 @@ from ooddetect.detectors.leaks.duplicate import SOURCE_COLUMN, DuplicateLeak
 from ooddetect.detectors.leaks.shared import GroupLeak
 from ooddetect.errors import InputError
 from ooddetect.features import Features
-from ooddetect.features.bulk import featurize, shaped
-from ooddetect.intake import Progress, id_order, needing_geometry, usable
+from ooddetect.features.bulk import featurize
+from ooddetect.intake import Progress, id_order, needing_geometry, sorted_by_id, usable
 from ooddetect.io import read
 from ooddetect.profile import settings
 from ooddetect.profile.fitting import blaming, features_of, fit_detectors, fit_to, unfitted
@@ -45,21 +45,27 @@ def fit(
     `["default", "environment"]`. `group` names the column for `leak_group`. `workers=1` stays in this
     process; by default, large inputs use all cores. Further keywords go to `ooddetect.read`.
     """
-    batch = read(training, **reading)
-    chosen = choose_detectors(batch, preset, config, detectors, group)
-    batch = prepared(batch, chosen, skip_errors)
-    return build(batch, chosen, target, preset, pool_size(workers, len(batch)), skip_errors)
+    batch = sorted_by_id(read(training, **reading))
+    return build(batch, target, preset, config, detectors, group, pool_size(workers, len(batch)), skip_errors)
 
 
-def choose_detectors(
-    batch: StructureBatch, preset: str, config: settings.Config | None, selection: settings.Selection, group: str | None
+def _choose_detectors(
+    batch: StructureBatch,
+    preset: str,
+    config: settings.Config | None,
+    selection: settings.Selection,
+    group: str | None,
 ) -> list[Detector]:
     classes = settings.detector_classes(selection)
     changes, wanted = settings.read_config(config, classes), settings.as_list(selection)
     if group:
         changes, wanted = {**changes, GroupLeak.name: {"column": group}}, [*wanted, GroupLeak.name]
     only_formulas = batch.ok.any() and not batch.has_geometry[batch.ok].any()
-    defaults = [name for name, item in classes.items() if item.by_default and not (only_formulas and item.needs_geometry)]
+    defaults = [
+        name
+        for name, item in classes.items()
+        if item.by_default and not (only_formulas and item.needs_geometry)
+    ]
     detectors = []
     for name in settings.select(wanted, classes, defaults):
         with blaming(name):
@@ -67,34 +73,53 @@ def choose_detectors(
     return detectors
 
 
-def prepared(batch: StructureBatch, detectors: Sequence[Detector], skip_errors: bool) -> StructureBatch:
+def _prepared(batch: StructureBatch, detectors: Sequence[Detector], skip_errors: bool) -> StructureBatch:
     """Return the entries that the detectors can use, sorted by id."""
-    batch = usable(needing_geometry(batch) if any(d.needs_geometry for d in detectors) else batch, skip_errors)
+    batch = usable(
+        needing_geometry(batch) if any(d.needs_geometry for d in detectors) else batch, skip_errors
+    )
     columns = {name: column for name, column in batch.columns.items() if name != SOURCE_COLUMN}
-    return replace(batch, columns=columns)[id_order(batch)]
+    return sorted_by_id(replace(batch, columns=columns))
 
 
 def build(
     batch: StructureBatch,
-    detectors: Sequence[Detector],
     target: str | None,
     preset: str,
+    config: settings.Config | None,
+    selection: settings.Selection,
+    group: str | None,
     workers: int | None,
     skip_errors: bool,
     progress: Progress | None = None,
 ) -> Profile:
+    """`fit`, with so many supervised workers or, with None, in this process. A sorted batch is not copied."""
+    detectors = _choose_detectors(batch, preset, config, selection, group)
+    batch = _prepared(batch, detectors, skip_errors)
     numeric = [name for name, column in batch.columns.items() if column.dtype != object and column.ndim == 1]
     if target and target not in numeric:
-        raise InputError(f"The training set has no number column {target!r}. It has: {', '.join(numeric) or 'none'}.")
-    return _assemble(fit_detectors(detectors, batch, workers, skip_errors, progress), detectors, target, preset)
+        raise InputError(
+            f"The training set has no number column {target!r}. It has: {', '.join(numeric) or 'none'}."
+        )
+    return _assemble(
+        fit_detectors(detectors, batch, workers, skip_errors, progress), detectors, target, preset
+    )
 
 
 def extend(
-    profile: Profile, batch: StructureBatch, workers: int | None, skip_errors: bool, progress: Progress | None = None
+    profile: Profile,
+    batch: StructureBatch,
+    workers: int | None,
+    skip_errors: bool,
+    progress: Progress | None = None,
 ) -> Profile:
-    detectors = [unfitted(detector) for detector in profile.detectors.values() if not isinstance(detector, Layer)]
+    detectors = [
+        unfitted(detector) for detector in profile.detectors.values() if not isinstance(detector, Layer)
+    ]
     wanted, stored = features_of(detectors), profile.stored_features
-    new = featurize(prepared(batch, detectors, skip_errors), wanted, skip_errors, workers=workers, progress=progress)
+    new = featurize(
+        _prepared(batch, detectors, skip_errors), wanted, skip_errors, workers=workers, progress=progress
+    )
     current = [f for f in wanted if stored.get(f.name, {}).get("versions") == f.versions()]
     old = {f.name: records.shaped_like(new[f], records.as_dicts(stored[f.name]["value"])) for f in current}
     if outdated := [feature for feature in wanted if feature.name not in old]:
@@ -108,10 +133,16 @@ def extend(
     fit_to(detectors, features)
     extended = _assemble(features, detectors, profile.about["target"], profile.about["preset"])
 
-    searched = profile.detectors[DuplicateLeak.name].training if DuplicateLeak.name in profile.detectors else batch[:0]
+    searched = (
+        profile.detectors[DuplicateLeak.name].training
+        if DuplicateLeak.name in profile.detectors
+        else batch[:0]
+    )
     if SOURCE_COLUMN in searched.columns:
         sources = searched.columns[SOURCE_COLUMN]
-        extended = extended.with_references({s: searched[sources == s] for s in dict.fromkeys(sources) if s != "training"})
+        extended = extended.with_references(
+            {s: searched[sources == s] for s in dict.fromkeys(sources) if s != "training"}
+        )
     for layer in profile.detectors.values():
         if isinstance(layer, Layer):
             extended = extended.with_layer(unfitted(layer), layer.training)
@@ -131,6 +162,12 @@ def _assemble(features: Features, detectors: Sequence[Detector], target: str | N
 
 def _hash(batch: StructureBatch) -> str:
     digest = hashlib.sha256("\n".join(batch.ids).encode(errors="replace"))
-    for array in (batch.lattices, batch.offsets, batch.frac_coords, batch.occupant_numbers, batch.occupancies):
+    for array in (
+        batch.lattices,
+        batch.offsets,
+        batch.frac_coords,
+        batch.occupant_numbers,
+        batch.occupancies,
+    ):
         digest.update(np.ascontiguousarray(array).data)
     return digest.hexdigest()

@@ -15,7 +15,10 @@ def info(profile: "Profile") -> dict[str, Any]:
     facts = {"size": profile.size, "hash": profile.digest, "format": FORMAT_VERSION, **profile.about}
     if target := profile.about["target"]:
         facts["target"] = {"column": target} | summary(profile.training.quantity(target))
-    return facts | {"notes": notes(profile), "detectors": {name: _describe(d) for name, d in profile.detectors.items()}}
+    return facts | {
+        "notes": notes(profile),
+        "detectors": {name: _describe(d) for name, d in profile.detectors.items()},
+    }
 
 
 def notes(profile: "Profile") -> list[str]:
@@ -37,7 +40,11 @@ def _describe(detector: Detector) -> dict[str, Any]:
         "version": detector.version,
         "settings": {key: value for key, value in detector.settings.items() if key != "rules"},
         "rules": {
-            rule.name: {"description": rule.description, **limits[rule.name], "severity": severities[rule.name]}
+            rule.name: {
+                "description": rule.description,
+                **limits[rule.name],
+                "severity": severities[rule.name],
+            }
             for rule in detector.rules
         },
         "training": detector.describe(),

@@ -25,7 +25,7 @@ def explain_batch(layout: Layout, batch: StructureBatch) -> list[dict[str, Any]]
 def _explain(detectors: Sequence[Detector], structure: StructureBatch, row: dict[str, Any]) -> dict[str, Any]:
     views, sections = Views(structure), {}
     for detector in detectors:
-        section = {"result": {name: row[name] for name in columns_of(detector)}}
+        section: dict[str, Any] = {"result": {name: row[name] for name in columns_of(detector)}}
         asked, _ = asked_about(detector, structure)
         for _, more in views.run(partial(_workings, detector), asked):
             section |= {"failed": described(more)} if isinstance(more, Exception) else more

@@ -60,7 +60,14 @@ def fit_detectors(
                 f"{detector.name} needs the column {missing[0]!r}, which the training set lacks. "
                 f"It has: {', '.join(training.columns) or 'none'}. Add it with `--join`."
             )
-    features = featurize(training, features_of(detectors), skip_errors, workers=workers, threads=workers or 1, progress=progress)
+    features = featurize(
+        training,
+        features_of(detectors),
+        skip_errors,
+        workers=workers,
+        threads=workers or 1,
+        progress=progress,
+    )
     fit_to(detectors, features)
     return features
 

@@ -32,7 +32,11 @@ def detector_record(detector: Detector, training: StructureBatch) -> dict[str, A
 
 def origin(detector: Detector) -> str:
     module = type(detector).__module__
-    return f"the file {module.split('__')[1]}.py" if module.startswith(FILE_MODULE_PREFIX) else module.split(".")[0]
+    return (
+        f"the file {module.split('__')[1]}.py"
+        if module.startswith(FILE_MODULE_PREFIX)
+        else module.split(".")[0]
+    )
 
 
 def restore_detectors(
@@ -59,7 +63,9 @@ def restore_detectors(
     return detectors, stale
 
 
-def _require(file: ProfileFile, name: str, record: Mapping[str, Any], classes: Mapping[str, type[Detector]]) -> None:
+def _require(
+    file: ProfileFile, name: str, record: Mapping[str, Any], classes: Mapping[str, type[Detector]]
+) -> None:
     if name not in classes:
         raise PluginError(
             f"The profile {file.path} needs the detector {name!r}, from {record['plugin']}. Install that plugin, "

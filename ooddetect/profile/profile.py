@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -19,7 +19,7 @@ from ooddetect.batch import StructureBatch
 from ooddetect.detectors.base import Detector
 from ooddetect.detectors.leaks.duplicate import SOURCE_COLUMN, DuplicateLeak
 from ooddetect.errors import SettingsError
-from ooddetect.intake import id_order, needing_geometry, usable
+from ooddetect.intake import needing_geometry, sorted_by_id, usable
 from ooddetect.io import read
 from ooddetect.packing import Packed
 from ooddetect.profile import describing, persistence, settings, storage
@@ -65,7 +65,11 @@ class Profile:
         training = StructureBatch(**file.section("training"))
         detectors, stale = persistence.restore_detectors(file, training, selection)
         for detector in stale:
-            log.warning("Refitting %s, which has changed since %s was saved. `ooddetect refit` saves that.", detector.name, file.path)
+            log.warning(
+                "Refitting %s, which has changed since %s was saved. `ooddetect refit` saves that.",
+                detector.name,
+                file.path,
+            )
             if not isinstance(detector, Layer):
                 fit_detectors([detector], detector.training, None)
         profile = cls(training, detectors, file.section("about"), file)
@@ -89,23 +93,43 @@ class Profile:
     @property
     def stored_features(self) -> Mapping[str, Any]:
         """The training set's features and their versions, by name, which an update starts from."""
-        return self._features.section("features") if isinstance(self._features, storage.ProfileFile) else self._features
+        return (
+            self._features.section("features")
+            if isinstance(self._features, storage.ProfileFile)
+            else self._features
+        )
 
-    def score(self, candidates: Any, *, detectors: Selection | None = None, workers: int | None = None, **reading: Any) -> "pd.DataFrame":
+    def score(
+        self,
+        candidates: Any,
+        *,
+        detectors: Selection | None = None,
+        workers: int | None = None,
+        **reading: Any,
+    ) -> "pd.DataFrame":
         """Return one row for each structure, in input order.
 
         `workers=1` stays in this process; by default, large inputs use all cores. Further keywords go to
         `ooddetect.read`.
         """
         batch = read(candidates, **reading)
-        return results.to_frame(pa.concat_tables(self.score_batches([batch], detectors, pool_size(workers, len(batch)))))
+        return results.to_frame(
+            pa.concat_tables(self.score_batches([batch], detectors, pool_size(workers, len(batch))))
+        )
 
-    def score_batches(self, batches: Iterable[StructureBatch], detectors: Selection | None = None, workers: int | None = None) -> Iterator[pa.Table]:
+    def score_batches(
+        self,
+        batches: Iterable[StructureBatch],
+        detectors: Selection | None = None,
+        workers: int | None = None,
+    ) -> Iterator[pa.Table]:
         """Yield results as they come: from so many supervised workers or, with None, from this process."""
         with self._pool(workers) as pool:
             yield from pool.map(batches, self._names(detectors))
 
-    def explain(self, structures: Any, *, detectors: Selection | None = None, **reading: Any) -> list[dict[str, Any]]:
+    def explain(
+        self, structures: Any, *, detectors: Selection | None = None, **reading: Any
+    ) -> list[dict[str, Any]]:
         """Return, for each structure, every rule with its value and limit, and the nearest training entries."""
         parts = InlinePool(lambda: self.run).map([read(structures, **reading)], detectors, True)
         return [explanation for part in parts for explanation in part]
@@ -130,39 +154,53 @@ class Profile:
         """Write one file, atomically."""
         storage.write(self._packed(), Path(path))
 
-    def with_structures(self, structures: Any, *, workers: int | None = None, skip_errors: bool = False, **reading: Any) -> "Profile":
+    def with_structures(
+        self, structures: Any, *, workers: int | None = None, skip_errors: bool = False, **reading: Any
+    ) -> "Profile":
         """Return what a fresh fit on the training set and these would give. Only their features are computed."""
         from ooddetect.profile.building import extend
 
         batch = read(structures, **reading)
         return extend(self, batch, pool_size(workers, len(batch)), skip_errors)
 
-    def with_detectors(self, detectors: Selection, *, config: settings.Config | None = None, workers: int | None = None) -> "Profile":
+    def with_detectors(
+        self, detectors: Selection, *, config: settings.Config | None = None, workers: int | None = None
+    ) -> "Profile":
         """Return a profile with these detectors added or refitted. The others are left as they are."""
         classes = settings.detector_classes(detectors)
         changes, added = settings.read_config(config, classes), []
-        for name in settings.select(detectors, classes, [name for name, item in classes.items() if item.by_default]):
+        for name in settings.select(
+            detectors, classes, [name for name, item in classes.items() if item.by_default]
+        ):
             with blaming(name):
                 added.append(classes[name](settings.resolve(classes[name], self.about["preset"], changes)))
         fit_detectors(added, self.training, pool_size(workers, self.size))
         return self._with(added)._refitting_layers()
 
-    def with_references(self, references: Mapping[str, Any], *, workers: int | None = None, skip_errors: bool = False) -> "Profile":
+    def with_references(
+        self, references: Mapping[str, Any], *, workers: int | None = None, skip_errors: bool = False
+    ) -> "Profile":
         """Return a profile whose duplicate search also covers these named sets. Training entries win ties."""
         if DuplicateLeak.name not in self.detectors:
-            raise SettingsError(f"References need the detector {DuplicateLeak.name}, which is not in use. Add it.")
+            raise SettingsError(
+                f"References need the detector {DuplicateLeak.name}, which is not in use. Add it."
+            )
         old = self.detectors[DuplicateLeak.name]
-        sets = [old.training if SOURCE_COLUMN in old.training.columns else _from_source(old.training, "training")]
+        sets = [
+            old.training if SOURCE_COLUMN in old.training.columns else _from_source(old.training, "training")
+        ]
         for name, source in references.items():
             batch = usable(needing_geometry(read(source)), skip_errors)
-            sets.append(_from_source(batch[id_order(batch)], name))
+            sets.append(_from_source(sorted_by_id(batch), name))
         known, new = StructureBatch.concatenate(sets), unfitted(old)
         fit_detectors([new], known, pool_size(workers, len(known)), skip_errors)
         return self._with([new])._refitting_layers()
 
     def with_layer(self, layer: Layer, data: StructureBatch, skip_errors: bool = False) -> "Profile":
         """Return a profile with this layer fitted on `data`, in place of any of its name."""
-        layer.below = {name: detector for name, detector in self.detectors.items() if not isinstance(detector, Layer)}
+        layer.below = {
+            name: detector for name, detector in self.detectors.items() if not isinstance(detector, Layer)
+        }
         fit_detectors([layer], data, None, skip_errors)
         return self._with([layer])
 
@@ -192,7 +230,9 @@ class Profile:
             {
                 "about": self.about,
                 "training": persistence.batch_record(self.training),
-                "detectors": {name: persistence.detector_record(d, self.training) for name, d in self.detectors.items()},
+                "detectors": {
+                    name: persistence.detector_record(d, self.training) for name, d in self.detectors.items()
+                },
                 "features": self.stored_features,
             }
         )

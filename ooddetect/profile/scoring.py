@@ -1,6 +1,6 @@
 """The one scoring path: a batch and fitted detectors in, the result table out."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from functools import partial
 from operator import itemgetter
 from typing import Any
@@ -9,15 +9,14 @@ import numpy as np
 import pyarrow as pa
 
 from ooddetect.batch import StructureBatch
-from ooddetect.composition import formulas
 from ooddetect.detectors.base import Detector, Scores
-from ooddetect.profile.table import Layout, Table
 from ooddetect.detectors.rules import judge
 from ooddetect.errors import PluginError
 from ooddetect.features import Feature, Features
 from ooddetect.features.cells import validity
 from ooddetect.features.isolation import described, isolated
-from ooddetect.results import COLUMN_TYPES, ENTRY_COLUMNS, LEAK_FLAGS, VERDICT_COLUMNS, arrow_array
+from ooddetect.profile.table import Layout, Table
+from ooddetect.results import VERDICT_COLUMNS
 
 Columns = dict[str, Any]
 FAULTS = "faults"  # among a detector's columns: why it failed on each row, or None
@@ -50,10 +49,15 @@ def score_batch(layout: Layout, batch: StructureBatch) -> pa.Table:
     for detector in layout.detectors:
         asked, skipped = asked_about(detector, batch)
         if detector.rules:
-            table.fill(slice(None), {f"{detector.name}_status": "unknown", f"{detector.name}_reason": skipped})
+            table.fill(
+                slice(None), {f"{detector.name}_status": "unknown", f"{detector.name}_reason": skipped}
+            )
         for rows, result in views.run(itemgetter(results_of(detector)), asked):
             if isinstance(result, Exception):
-                result = {FAULTS: [described(result)], f"{detector.name}_reason": f"it failed: {described(result)}"}
+                result = {
+                    FAULTS: [described(result)],
+                    f"{detector.name}_reason": f"it failed: {described(result)}",
+                }
             table.fill(rows, result)
             for row, fault in zip(rows, result.get(FAULTS, ()), strict=False):
                 if fault:
@@ -65,7 +69,9 @@ def asked_about(detector: Detector, batch: StructureBatch) -> tuple[np.ndarray, 
     """Return which structures a detector is asked about and, for others that were read, why not."""
     asked, reasons = batch.ok, np.empty(len(batch), object)
     needs = [(batch.has_geometry, BARE_FORMULA)] * detector.needs_geometry
-    for met, reason in needs + [(batch.states(name), f"it has no {name!r} column") for name in detector.inputs()]:
+    for met, reason in needs + [
+        (batch.states(name), f"it has no {name!r} column") for name in detector.inputs()
+    ]:
         reasons[asked & ~met], asked = reason, asked & met
     return asked, reasons
 
@@ -76,7 +82,9 @@ def detector_columns(detector: Detector, features: Features) -> Columns:
         raise PluginError(f"its `score` returned {type(scores).__name__}, and must return ooddetect.Scores")
     for finding in scores.findings:
         if finding.rule not in detector.settings["rules"] or finding.margins.shape != (count,):
-            raise PluginError(f"its finding {finding.rule!r} must be of a declared rule, and has shape {finding.margins.shape} for {count} structures")
+            raise PluginError(
+                f"its finding {finding.rule!r} must be of a declared rule, and has shape {finding.margins.shape} for {count} structures"
+            )
     columns = {
         name: _checked(scores.columns[name], kind, count, name) for name, kind in detector.columns.items()
     }

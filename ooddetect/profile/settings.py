@@ -34,7 +34,9 @@ def detector_classes(selection: Selection | None) -> dict[str, type[Detector]]:
     classes = offered | {item.name: item for item in as_list(selection or ()) if not isinstance(item, str)}
     for name, item in classes.items():
         if not (isinstance(item, type) and issubclass(item, Detector)):
-            raise PluginError(f"The detector {name!r} is not a subclass of ooddetect.Detector. Return the class itself.")
+            raise PluginError(
+                f"The detector {name!r} is not a subclass of ooddetect.Detector. Return the class itself."
+            )
     return classes
 
 

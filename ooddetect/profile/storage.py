@@ -22,7 +22,9 @@ def pack(tree: Mapping[str, Any]) -> Packed:
     try:
         return Packed(tree)
     except TypeError as error:
-        raise PluginError(f"A detector's state may hold only dicts, arrays and JSON values: {error}.") from error
+        raise PluginError(
+            f"A detector's state may hold only dicts, arrays and JSON values: {error}."
+        ) from error
 
 
 def write(packed: Packed, path: Path) -> None:
@@ -30,7 +32,9 @@ def write(packed: Packed, path: Path) -> None:
         with atomic_write(path) as file:
             file.writelines(packed.pieces())
     except OSError as error:
-        raise ProfileError(f"Can't write the profile {path}: {error.strerror}. Choose another place.") from error
+        raise ProfileError(
+            f"Can't write the profile {path}: {error.strerror}. Choose another place."
+        ) from error
 
 
 class ProfileFile:
@@ -60,7 +64,9 @@ class ProfileFile:
         try:
             yield
         except OSError as error:
-            raise ProfileError(f"Can't open the profile {self.path}: {error.strerror}. Check the path.") from error
+            raise ProfileError(
+                f"Can't open the profile {self.path}: {error.strerror}. Check the path."
+            ) from error
         except DamageError as error:
             raise ProfileError(
                 f"{self.path} is damaged, or is not a profile: {error}. Copy it again, or make one with `ooddetect fit`."

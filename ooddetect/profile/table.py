@@ -10,7 +10,14 @@ from ooddetect.batch import StructureBatch
 from ooddetect.composition import formulas
 from ooddetect.detectors.base import Detector
 from ooddetect.errors import PluginError
-from ooddetect.results import COLUMN_TYPES, ENTRY_COLUMNS, LEAK_FLAGS, VERDICT_COLUMNS, number_arrays, text_arrays
+from ooddetect.results import (
+    COLUMN_TYPES,
+    ENTRY_COLUMNS,
+    LEAK_FLAGS,
+    VERDICT_COLUMNS,
+    number_arrays,
+    text_arrays,
+)
 
 
 def columns_of(detector: Detector) -> dict[str, type]:
@@ -28,9 +35,13 @@ class Layout:
         for detector in detectors:
             for name, kind in columns_of(detector).items():
                 if name in columns or kind not in COLUMN_TYPES:
-                    raise PluginError(f"The column {name!r} of {detector.name} is taken, or is not str, float, int or bool. Change it.")
+                    raise PluginError(
+                        f"The column {name!r} of {detector.name} is taken, or is not str, float, int or bool. Change it."
+                    )
                 columns[name] = kind
-        columns |= dict.fromkeys(LEAK_FLAGS, bool)  # A flag that isn't checked is there all the same, and null.
+        columns |= dict.fromkeys(
+            LEAK_FLAGS, bool
+        )  # A flag that isn't checked is there all the same, and null.
         self.detectors = detectors
         self.schema = pa.schema([(name, COLUMN_TYPES[kind]) for name, kind in columns.items()])
         self.names = {kind: [name for name in columns if columns[name] is kind] for kind in COLUMN_TYPES}
@@ -41,8 +52,15 @@ class Table:
 
     def __init__(self, layout: Layout, batch: StructureBatch) -> None:
         self._layout = layout
-        self._blocks = {kind: np.full((len(names), len(batch)), None if kind is str else np.nan) for kind, names in layout.names.items()}
-        self._columns = {name: column for kind, names in layout.names.items() for name, column in zip(names, self._blocks[kind], strict=True)}
+        self._blocks = {
+            kind: np.full((len(names), len(batch)), None if kind is str else np.nan)
+            for kind, names in layout.names.items()
+        }
+        self._columns = {
+            name: column
+            for kind, names in layout.names.items()
+            for name, column in zip(names, self._blocks[kind], strict=True)
+        }
         self.fill(slice(None), {"id": batch.ids, "formula": formulas(batch), "error": batch.errors})
 
     def fill(self, rows: np.ndarray | slice, columns: Mapping[str, Any]) -> None:
@@ -61,4 +79,6 @@ class Table:
         for kind, block in self._blocks.items():
             converted = text_arrays(block) if kind is str else number_arrays(block, COLUMN_TYPES[kind])
             arrays.update(zip(self._layout.names[kind], converted, strict=True))
-        return pa.Table.from_arrays([arrays[name] for name in self._layout.schema.names], schema=self._layout.schema)
+        return pa.Table.from_arrays(
+            [arrays[name] for name in self._layout.schema.names], schema=self._layout.schema
+        )

@@ -42,7 +42,9 @@ class ScoringPool:
     def __exit__(self, *exception: Any) -> None:
         self._pool.__exit__(*exception)
 
-    def map(self, batches: Iterable[StructureBatch], detectors: tuple[str, ...] | None = None) -> Iterator["pa.Table"]:
+    def map(
+        self, batches: Iterable[StructureBatch], detectors: tuple[str, ...] | None = None
+    ) -> Iterator["pa.Table"]:
         job, codec = repr((self._job, detectors)), Codec(_table_bytes, _table_from, len)
         return resumed_chunks(job, batches, lambda chunks: self._pool.map(chunks, detectors), codec)
 

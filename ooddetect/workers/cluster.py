@@ -35,7 +35,9 @@ class Cluster:
         try:
             self.client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError) as error:
-            raise WorkerError(f"Can't reach a Dask scheduler at {address}: {error}. Check the address.") from error
+            raise WorkerError(
+                f"Can't reach a Dask scheduler at {address}: {error}. Check the address."
+            ) from error
         self._threads, self._counted_at = 0, -1.0
 
     def __enter__(self) -> Self:
@@ -50,9 +52,17 @@ class Cluster:
     def run_jobs(self, function: Callable[..., T], jobs: Iterable[tuple[Any, ...]]) -> Iterator[T]:
         try:
             # As a partial, a job's arguments stay whole. Dask would look inside tuples for tasks of its own.
-            yield from in_order((self.client.submit(partial(function, *job), pure=False) for job in jobs), self._window)
-        except (distributed.KilledWorker, distributed.CancelledError, distributed.comm.CommClosedError) as error:
-            raise WorkerError(f"The Dask cluster lost the work: {error}. Check its logs, and run again.") from error
+            yield from in_order(
+                (self.client.submit(partial(function, *job), pure=False) for job in jobs), self._window
+            )
+        except (
+            distributed.KilledWorker,
+            distributed.CancelledError,
+            distributed.comm.CommClosedError,
+        ) as error:
+            raise WorkerError(
+                f"The Dask cluster lost the work: {error}. Check its logs, and run again."
+            ) from error
 
     def _window(self) -> int:
         if time.monotonic() - self._counted_at > 1:  # Workers join and leave.
@@ -82,9 +92,13 @@ def _with_plugins(files: str, start: Callable[[], T]) -> T:
     return start()
 
 
-def _run_chunk(name: str, start: Callable[[], Callable[..., T]], chunk: StructureBatch, args: tuple[Any, ...]) -> list[T]:
+def _run_chunk(
+    name: str, start: Callable[[], Callable[..., T]], chunk: StructureBatch, args: tuple[Any, ...]
+) -> list[T]:
     with _lock:
-        pool = _pools[name] = _pools.pop(name, None) or WorkerPool(start, distributed.get_worker().state.nthreads)
+        pool = _pools[name] = _pools.pop(name, None) or WorkerPool(
+            start, distributed.get_worker().state.nthreads
+        )
         if len(_pools) > MAX_OPEN_POOLS:
             _pools.pop(next(iter(_pools))).close()
     return pool.submit(chunk, *args).result()

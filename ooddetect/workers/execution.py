@@ -47,7 +47,9 @@ def pool_size(workers: int | None, structures: int) -> int | None:
     return size if size > 1 else None
 
 
-def open_pool(start: Callable[[], Callable[..., T]], workers: int | None) -> "InlinePool[T] | WorkerPool[T] | ClusterPool[T]":
+def open_pool(
+    start: Callable[[], Callable[..., T]], workers: int | None
+) -> "InlinePool[T] | WorkerPool[T] | ClusterPool[T]":
     if cluster := _cluster.get():
         return cluster.pool(start)
     return WorkerPool(start, workers) if workers else InlinePool(start)

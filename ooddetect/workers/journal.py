@@ -12,9 +12,10 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from typing import Any, BinaryIO, Generic, NamedTuple, TypeVar
+from typing import Any, BinaryIO, Generic, TypeVar
 
 import numpy as np
 
@@ -29,7 +30,8 @@ RECORD = struct.Struct("<32sQI")  # the chunk's hash, the result's length, its C
 log = logging.getLogger(__name__)
 
 
-class Codec(NamedTuple, Generic[T]):
+@dataclass(frozen=True)
+class Codec(Generic[T]):
     encode: Callable[[T], bytes]
     decode: Callable[[bytes, Any], T]  # also given the item that it is the result of
     rows: Callable[[T], int] | None = None  # for results that may come in several parts
@@ -45,7 +47,10 @@ class Journal:
         start, header = self._file.tell(), self._file.read(RECORD.size)
         if len(header) == RECORD.size and header.startswith(key):
             _, length, checksum = RECORD.unpack(header)
-            if zlib.crc32(payload := self._file.read(min(length, 1 << 31))) == checksum and len(payload) == length:
+            if (
+                zlib.crc32(payload := self._file.read(min(length, 1 << 31))) == checksum
+                and len(payload) == length
+            ):
                 if not self.replayed:
                     log.warning("Resuming an interrupted run from its finished chunks.")
                 self.replayed += 1
@@ -68,12 +73,12 @@ def resumable(output: Path) -> Iterator[None]:
     path = output.with_name(f".{output.name}.resume")
     with path.open("a+b") as file:
         file.seek(0)
-        token = _journal.set(Journal(file))
+        token = _journal.set(journal := Journal(file))
         try:
             yield
             path.unlink(missing_ok=True)
         except (InputError, SettingsError):
-            if not _journal.get().replayed:  # type: ignore[union-attr]
+            if not journal.replayed:
                 path.unlink(missing_ok=True)
             raise
         finally:
@@ -82,7 +87,9 @@ def resumable(output: Path) -> Iterator[None]:
                 path.unlink(missing_ok=True)
 
 
-def resumed(job: str, items: Iterable[Item], run: Callable[[Iterable[Item]], Iterator[T]], codec: Codec[T]) -> Iterator[T]:
+def resumed(
+    job: str, items: Iterable[Item], run: Callable[[Iterable[Item]], Iterator[T]], codec: Codec[T]
+) -> Iterator[T]:
     """Yield what `run(items)` does, taking from the journal as much as it has, and adding the rest."""
     journal = _journal.get()
     if journal is None:
@@ -107,19 +114,26 @@ def resumed(job: str, items: Iterable[Item], run: Callable[[Iterable[Item]], Ite
     for result in run(remaining()):
         parts.append(result)
         if codec.rows is None or sum(map(codec.rows, parts)) == len(waiting[0][0]):
-            encoded = {str(rank): np.frombuffer(codec.encode(part), np.uint8) for rank, part in enumerate(parts)}
+            encoded = {
+                str(rank): np.frombuffer(codec.encode(part), np.uint8) for rank, part in enumerate(parts)
+            }
             journal.record(waiting.popleft()[1], packing.to_bytes(encoded))
             parts = []
         yield result
 
 
 def resumed_chunks(
-    job: str, batches: Iterable[StructureBatch], run: Callable[[Iterable[StructureBatch]], Iterator[T]], codec: Codec[T]
+    job: str,
+    batches: Iterable[StructureBatch],
+    run: Callable[[Iterable[StructureBatch]], Iterator[T]],
+    codec: Codec[T],
 ) -> Iterator[T]:
     return resumed(job, chunks_of(batches), run, codec)
 
 
 def _key(job: str, item: Any) -> bytes:
-    fields = {name: getattr(item, name) for name in item.__dataclass_fields__} if isinstance(item, StructureBatch) else item
-    tree = dict(zip(map(str, range(len(fields))), fields, strict=True)) if isinstance(fields, tuple) else fields
+    if isinstance(item, StructureBatch):
+        tree = {name: getattr(item, name) for name in item.__dataclass_fields__}
+    else:
+        tree = {str(rank): argument for rank, argument in enumerate(item)}
     return hashlib.sha256(f"{__version__} {job} {packing.Packed(tree).digest}".encode()).digest()

@@ -31,7 +31,7 @@ def all_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _chunks(batches: Iterable[Structures], structures: int) -> Iterator[Structures]:
+def chunks_of(batches: Iterable[Structures], structures: int = CHUNK_STRUCTURES) -> Iterator[Structures]:
     for batch in batches:
         if 0 < len(batch) <= structures and batch.site_counts.sum() <= CHUNK_SITES:
             yield batch  # A copy would add to the latency of every small call.
@@ -53,7 +53,7 @@ class InlinePool(Generic[T]):
 
     def map(self, batches: Iterable[Structures], *args: Any) -> Iterator[T]:
         """Yield the task's result for each chunk, in order."""
-        return (self._task(chunk, *args) for chunk in _chunks(batches, CHUNK_STRUCTURES))
+        return (self._task(chunk, *args) for chunk in chunks_of(batches))
 
 
 class WorkerPool(Generic[T]):
@@ -96,7 +96,7 @@ class WorkerPool(Generic[T]):
     def submit(self, batch: Structures, *args: Any) -> Future[list[T]]:
         """Return the task's results for consecutive parts of the batch. Cancelling stops the work."""
         call, row = Call(args, deque()), 0
-        for part in _chunks([batch], self._chunk_structures):
+        for part in chunks_of([batch], self._chunk_structures):
             call.waiting.append(Chunk(row, part))
             row += len(part)
         if not call.waiting:
@@ -109,7 +109,7 @@ class WorkerPool(Generic[T]):
         """Yield the task's result for each chunk, in order, reading only a little ahead."""
         ahead: deque[Future[list[T]]] = deque()
         try:
-            for chunk in _chunks(batches, self._chunk_structures):
+            for chunk in chunks_of(batches, self._chunk_structures):
                 ahead.append(self.submit(chunk, *args))
                 if len(ahead) > 4 * self._size:
                     yield from ahead[0].result()

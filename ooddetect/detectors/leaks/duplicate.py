@@ -7,7 +7,7 @@ import numpy as np
 
 from ooddetect import ragged
 from ooddetect.comparison.forms import forms
-from ooddetect.comparison.search import Pairs, closest, closest_alignment, duplicates
+from ooddetect.comparison.search import Pairs, closest, closest_alignment
 from ooddetect.crystal.geometry import SIGMA_FLOOR
 from ooddetect.detectors.base import Scores, State
 from ooddetect.detectors.distance import Scaler
@@ -56,14 +56,9 @@ class DuplicateLeak(MatchingDetector):
         ratios[best.first] = best.volume_ratios
         labels = self.training.columns.get(SOURCE_COLUMN)
         sources[best.first] = "training" if labels is None else labels[best.second]
-        values = (
-            found,
-            names,
-            distances,
-            ratios,
-            sources,
-            np.where(found, None, self._closest_polymorphs(features)),
-        )
+        polymorphs = self._closest_polymorphs(features)
+        polymorphs[found] = None
+        values = (found, names, distances, ratios, sources, polymorphs)
         return Scores(columns=dict(zip(self.columns, values, strict=True)))
 
     def explain(self, features: Features) -> dict[str, Any]:
