@@ -1,6 +1,5 @@
 """Turning the columns that entries came with into their ids, conditions and provenance."""
 
-import os
 from dataclasses import replace
 
 import numpy as np
@@ -25,7 +24,7 @@ class Labeller:
 
     def __init__(self, options: ReadOptions, report: ReadReport) -> None:
         self._options, self._report = options, report
-        paths = [options.join] if isinstance(options.join, str | os.PathLike) else options.join or []
+        paths = options.joined
         self._joins = [Join(path, options) for path in paths]
         self._shapes: dict[str, tuple[int, ...]] = {}
         self._names = dict.fromkeys(name for join in self._joins for name in join.names)
