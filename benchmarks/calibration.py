@@ -1,4 +1,4 @@
-"""How well `expected_error` ranks published models' errors, beside three usual methods, and how often bounds hold.
+"""How `expected_error` ranks published models' errors, beside three usual methods, and how often bounds hold.
 
 The profile is of the JARVIS training rows. Each method sees the errors of a random half of the test rows, and
 is judged on the other half. Run: python -m benchmarks.calibration [--halvings N]
@@ -90,9 +90,8 @@ def main(halvings: int) -> None:
     print(table.groupby(["", "model"]).mean().round(3).to_string())
     print(f"Single halvings cover {table.covers.min():.3f} to {table.covers.max():.3f}, ", end="")
     print(f"and at least {table['farthest quartile'].min():.3f} of the farthest quartile.")
-    print(
-        f"\nCPU time a structure: {microseconds(profile, test):.0f} µs plain, {microseconds(taught, test):.0f} µs calibrated"
-    )
+    plain, calibrated = microseconds(profile, test), microseconds(taught, test)
+    print(f"\nCPU time a structure: {plain:.0f} µs plain, {calibrated:.0f} µs calibrated")
 
 
 if __name__ == "__main__":

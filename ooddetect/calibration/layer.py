@@ -28,7 +28,11 @@ class Calibration(Layer):
 
     name = "calibration"
     options: ClassVar[dict[str, Any]] = {"target": "", "prediction": "", "labels": "", "coverage": 0.9}
-    columns = {"expected_error": float, "error_bound": float, "error_bound_reason": str}
+    columns: ClassVar[dict[str, type]] = {
+        "expected_error": float,
+        "error_bound": float,
+        "error_bound_reason": str,
+    }
     below: Mapping[str, Detector] = {}
 
     def fit(self, training: Features) -> State:

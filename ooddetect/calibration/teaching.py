@@ -64,12 +64,11 @@ def teach(
     batch = _scorable(profile, batch, workers, skip_errors)
     if len(batch) < (needed := max(MIN_ENTRIES, fewest_entries(coverage))):
         raise InputError(
-            f"There are {len(batch):,} usable entries, and a {coverage:.1%} bound needs {needed:,}. Give more."
+            f"There are {len(batch):,} usable entries, and a {coverage:.1%} bound needs {needed:,}. "
+            "Give more."
         )
     if np.array_equal(numbers_in(batch, target), numbers_in(batch, prediction)):
-        raise InputError(
-            f"{prediction!r} equals {target!r} in every entry. Name the model's own predictions."
-        )
+        raise InputError(f"{prediction!r} equals {target!r} throughout. Name the model's predictions.")
     labels = target if target in profile.training.columns else profile.about["target"] or ""
     settings = {"target": target, "prediction": prediction, "labels": labels, "coverage": float(coverage)}
     return profile.with_layer(Calibration(settings | {"rules": {}}), batch[id_order(batch)])
@@ -77,7 +76,7 @@ def teach(
 
 def _with_numbers(batch: StructureBatch, names: list[str]) -> StructureBatch:
     """Mark the entries that lack a number in any of these columns as errors."""
-    faults = {}
+    faults: dict[int, str] = {}
     for name in names:
         if (lacking := np.isnan(numbers_in(batch, name))).all():
             numeric = [other for other in batch.columns if not np.isnan(numbers_in(batch, other)).all()]

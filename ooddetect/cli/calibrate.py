@@ -28,7 +28,7 @@ def calibrate(
     from ooddetect.calibration.teaching import teach
     from ooddetect.profile.profile import load
 
-    protect([*inputs, *(reading.join or ())], output)
+    protect([*inputs, *reading.joined], output)
     opened, batch = load(profile), terminal.read_whole(inputs, reading)
     terminal.note_first_run()
     taught = teach(opened, batch, target, prediction, coverage, workers, skip_errors)

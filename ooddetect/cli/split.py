@@ -80,7 +80,7 @@ def split(
             recipe or output.with_suffix(".recipe.json"),
             methods or output.with_suffix(".methods.txt"),
         )
-    used = [*inputs, *filter(None, [replay]), *(reading.join or ())]
+    used = [*inputs, *reading.joined, *([str(replay)] if replay else [])]
     protect(used, output, recipe, methods)
     batch = terminal.read_whole(inputs, reading)
     if plan is None:
@@ -106,7 +106,7 @@ def split(
         terminal.say(f"Saved the recipe to {recipe}.")
 
 
-def _write_parts(made: "Split", folder: Path, used: list[Any]) -> None:
+def _write_parts(made: "Split", folder: Path, used: list[str]) -> None:
     from ooddetect.io.write import write_structures
     from ooddetect.splits.folds import PARTS
 

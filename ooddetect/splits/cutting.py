@@ -1,25 +1,22 @@
 """From a plan to its folds: cut, drop what would leak, and cut again for validation."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
+from functools import partial
 from itertools import islice
 
 import numpy as np
 
-from ooddetect.comparison.frames import find_frames
 from ooddetect.splits import methods
 from ooddetect.splits.entries import Entries
 from ooddetect.splits.folds import CODES, Fold
 from ooddetect.splits.kinds import Kind, by_duplicates
 from ooddetect.splits.plan import Plan, SplitError
-from ooddetect.splits.schemes import Cut
-from ooddetect.splits.shift import Judge
+from ooddetect.splits.schemes import Cut, Scheme
+from ooddetect.splits.shift import Judge, isolate
 
-MAX_PROPOSALS = 5  # Each costs a fit.
-ENOUGH_ISOLATED = 0.25  # of the test share that was asked for
-FRAMES_ADVICE = (
-    "The standard tolerances take the frames of a solid for one crystal. "
-    "To treat them as distinct, ask for the preset `strict`."
-)
+MAX_PROPOSALS = 5  # Each may cost a fit.
+ENOUGH = 0.25  # of the share that was asked for
+FAR_OFF = 2  # A part this many times larger or smaller than asked for gets a note.
 
 
 class Cutter:
@@ -42,46 +39,31 @@ class Cutter:
                 self.notes.append(
                     f"Pooling small groups left {len(cuts)} of the {plan.folds} folds asked for."
                 )
-        elif names := plan.hold_out or [plan.after] * (plan.after is not None):
-            folds = self._finish(0, self._scheme.named(rows, [str(name) for name in names]), single=True)
-        elif self._kind.isolates:
-            folds = self._best_isolated(islice(self._scheme.proposals(rows, plan.test_share), MAX_PROPOSALS))
+        elif names := plan.hold_out or ([] if plan.after is None else [str(plan.after)]):
+            folds = self._finish(0, self._scheme.named(rows, names), single=True)
         else:
-            folds = self._finish(0, self._scheme.hold(rows, plan.test_share), single=True)
-        if any(len(fold.rows("duplicate")) for fold in folds) and (advice := self._advice()):
-            self.notes.append(advice)
+            folds = _best(self._scheme, rows, plan.test_share, "test", partial(self._finish, 0, single=True))
+        if folds[-1].number == 0:
+            self._note_shares(folds[0])
+        if self._entries.advice and self._entries.groups.max() + 1 < len(self._entries):
+            self.notes.append(self._entries.advice)
         return folds
 
     def _each(self, cuts: list[Cut]) -> list[Fold]:
         """Groups that leave nothing to test, as when all their entries are duplicates, make no fold."""
         folds, refusals = list[Fold](), []
         for cut in cuts:
+            number = folds[-1].number + 1 if folds else 0
             try:
-                folds += self._finish(folds[-1].number + 1 if folds else 0, cut, single=False)
+                folds += self._finish(number, cut, single=False)
             except SplitError as error:
                 refusals.append(error)
                 if self._plan.folds:
-                    raise SplitError(f"in fold {folds[-1].number + 1 if folds else 0}, {error}") from error
+                    raise SplitError(f"in fold {number}, {error}") from error
                 self.notes.append(f"There is no fold for {methods.some(cut.names)}: {error}")
         if not folds:
             raise refusals[0]
         return folds
-
-    def _best_isolated(self, proposals: Iterator[Cut]) -> list[Fold]:
-        found, refusals = [], []
-        for cut in proposals:
-            try:
-                found.append(self._finish(0, cut, single=True))
-            except SplitError as error:
-                refusals.append(error)
-                continue
-            if len(found[-1][0].rows("test")) >= ENOUGH_ISOLATED * self._plan.test_share * len(
-                self._scheme.usable
-            ):
-                break
-        if not found:
-            raise refusals[0]
-        return max(found, key=lambda folds: len(folds[0].rows("test")))
 
     def _finish(self, number: int, cut: Cut, single: bool) -> list[Fold]:
         """Return the outer fold, and then its inner ones."""
@@ -101,8 +83,13 @@ class Cutter:
     def _with_validation(self, fold: Fold, cut: Cut) -> Fold:
         share = self._plan.val_share * (len(cut.kept) + len(cut.held)) / len(cut.kept)
         try:
-            within = self._validation.hold(cut.kept, min(share, 0.5))
-            return self._applied(fold, cut.kept, within, "val")
+            return _best(
+                self._validation,
+                cut.kept,
+                min(share, 0.5),
+                "val",
+                lambda c: [self._applied(fold, cut.kept, c, "val")],
+            )[0]
         except SplitError as error:
             if self._validation is not self._scheme or self._plan.val:
                 raise SplitError(f"for a validation part, {error} Or give --val 0.") from error
@@ -121,7 +108,7 @@ class Cutter:
         if not len(clean := self._entries.unleaked(cut.held, cut.kept)):
             raise SplitError(
                 f"all {len(cut.held):,} held-out entries are duplicates of training entries. "
-                + (self._advice() or "Hold out something else.")
+                + (self._entries.advice or "Hold out something else.")
             )
         fates = fold.fates.copy()
         fates[rows], fates[cut.kept] = CODES[self._scheme.leftover], CODES["train"]
@@ -129,31 +116,38 @@ class Cutter:
         return Fold(fold.number, None, fates, fold.held_out | {part: list(cut.names)})
 
     def _judge(self, fold: Fold, describe: bool) -> None:
-        """Measure the shift against the final training part and, in an `only-` split, drop what isn't isolated."""
-        if not (describe or self._kind.isolates):
-            return
-        judge = Judge(self._entries, fold.rows("train"))
-        scores = judge.score(test := fold.rows("test"))
-        if shifted := self._kind.isolates:
-            others = [detector.name for detector in judge.detectors if detector.name != shifted]
+        """Measure the shift against the final training part."""
+        if describe or self._kind.isolates:
+            judge = Judge(self._entries, fold.rows("train"))
+            scores = judge.score(fold.rows("test"))
+            if self._kind.isolates:
+                scores = isolate(fold, judge, scores, self._kind.isolates)
+            if describe:
+                fold.shift = methods.shift_summary(judge.detectors, scores)
 
-            def alone(columns: dict[str, np.ndarray], statuses: list[str]) -> np.ndarray:
-                elsewhere = np.any([columns[f"{name}_status"] == "out" for name in others], axis=0)
-                return np.isin(columns[f"{shifted}_status"], statuses) & ~elsewhere
-
-            if not (isolated := alone(scores, ["out"])).any():
-                out = np.count_nonzero(scores[f"{shifted}_status"] == "out")
-                raise SplitError(
-                    f"of {len(test):,} held-out entries, {out:,} are `out` in {shifted}, and none in that alone. "
-                    "Give more varied data, or hold out something else."
+    def _note_shares(self, fold: Fold) -> None:
+        plan = self._plan
+        asked = {"val": plan.val_share} | ({} if plan.hold_out or plan.after else {"test": plan.test_share})
+        for part, wanted in asked.items():
+            share = len(fold.rows(part)) / len(self._scheme.usable)
+            if share and not 1 / FAR_OFF <= share / wanted <= FAR_OFF and not plan.inner_folds:
+                self.notes.append(
+                    f"The {part} part has {share:.1%} of the entries, rather than {wanted:.0%}."
                 )
-            fold.fates[test[~isolated]] = CODES["not isolated"]
-            scores = {name: np.asarray(values)[isolated] for name, values in scores.items()}
-            if len(control := fold.rows("val")):
-                fold.fates[control[~alone(judge.score(control), ["in"])]] = CODES["not isolated"]
-        if describe:
-            fold.shift = methods.shift_summary(judge.detectors, scores)
 
-    def _advice(self) -> str:
-        loose = self._entries.tolerances.rescale and not self._entries.only_formulas
-        return FRAMES_ADVICE if loose and find_frames(self._entries.batch).all() else ""
+
+def _best(
+    scheme: Scheme, rows: np.ndarray, share: float, part: str, finish: Callable[[Cut], list[Fold]]
+) -> list[Fold]:
+    """A cut can lose most of what it holds out. Finish the first that keeps enough, or else the fullest."""
+    found, refusals = [], []
+    for cut in islice(scheme.proposals(rows, share), MAX_PROPOSALS):
+        try:
+            found.append(finish(cut))
+        except SplitError as error:
+            refusals.append(error)
+        if found and len(found[-1][0].rows(part)) >= ENOUGH * share * len(rows):
+            break
+    if not found:
+        raise refusals[0]
+    return max(found, key=lambda folds: len(folds[0].rows(part)))

@@ -1,5 +1,6 @@
 """The usable entries of a data set: their features, their duplicate groups and their columns."""
 
+import logging
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -8,6 +9,8 @@ import numpy as np
 
 from ooddetect.batch import StructureBatch
 from ooddetect.comparison.collection import Collection
+from ooddetect.comparison.frames import find_frames
+from ooddetect.crystal.matching import TIGHT_SITE_TOLERANCE
 from ooddetect.crystal.tolerances import Tolerances
 from ooddetect.features import Feature
 from ooddetect.features.bulk import featurize
@@ -19,6 +22,13 @@ from ooddetect.splits.plan import SplitError
 from ooddetect.workers import all_cores
 
 _PLACE = "\0row"  # a column that no file can have
+MANY_FRAMES = 500
+FRAMES_ADVICE = (
+    "The standard tolerances take a solid's frames for one crystal, which no split may part. "
+    "To treat them as distinct, ask for the preset `strict`."
+)
+
+log = logging.getLogger(__name__)
 
 
 def only_formulas(batch: StructureBatch) -> bool:
@@ -64,11 +74,22 @@ class Entries:
         return len(self.batch)
 
     @cached_property
+    def are_frames(self) -> bool:
+        return not self.only_formulas and bool(find_frames(self.batch).all())
+
+    @property
+    def advice(self) -> str:
+        """What to do about frames that count as duplicates."""
+        return FRAMES_ADVICE if self.tolerances.site >= TIGHT_SITE_TOLERANCE and self.are_frames else ""
+
+    @cached_property
     def groups(self) -> np.ndarray:
         """Each one's duplicate group, numbered from 0. Bare formulas are duplicates where they are equal."""
         if self.only_formulas:
             keys = formula_keys(self.features[composition])
         else:
+            if self.advice and len(self) > MANY_FRAMES:
+                log.warning("Comparing %s frames can take minutes. The preset `strict` is quick.", len(self))
             found = Collection(self.batch, False, self.threads)
             keys = found.groups(self.tolerances)[np.argsort(found.places)]
         return np.unique(keys, return_inverse=True)[1]

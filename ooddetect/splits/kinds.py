@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ooddetect import ragged
-from ooddetect.comparison.frames import find_frames
 from ooddetect.composition import formulas
 from ooddetect.detectors.condition import DEFECTS, PRESSURE, QUANTITIES, TEMPERATURE, ConditionDetector
 from ooddetect.detectors.distance import Scaler
@@ -21,6 +21,7 @@ from ooddetect.features.cells import lasting_symmetry, symmetry
 from ooddetect.features.chemistry import composition, magpie
 from ooddetect.io import read
 from ooddetect.splits import dates, labels
+from ooddetect.splits.disputes import disputed
 from ooddetect.splits.entries import Entries
 from ooddetect.splits.plan import Plan, SplitError, flag
 from ooddetect.splits.schemes import Blocks, Grouped, Joint, Ordered, Scheme
@@ -30,6 +31,7 @@ Builder = Callable[[Entries, Plan, np.random.Generator], Scheme]
 ENTRIES_PER_SQUARED_CLUSTER = 100
 COMMON = ("by", "seed", "val_by", "folds", "inner_folds")
 SHARES = ("test", "val")
+SYMMETRY = (symmetry, lasting_symmetry, disputed)
 STRATA = ("stratify", "bins")
 GROUPED = (*SHARES, *STRATA, "hold_out", "leave_one_out")
 
@@ -115,13 +117,17 @@ def _system_spelling(text: str) -> str:
     return "-".join(sorted(text.split("-")))
 
 
+def _undisputed(label: Callable[[Features], np.ndarray], features: Features) -> np.ndarray:
+    return np.where(features[disputed], "", label(features))
+
+
 def _by_column(entries: Entries, plan: Plan, rng: np.random.Generator) -> Scheme:
     texts = np.array(entries.batch.labels(plan.column or ""), object)
     return _labelled(f"values of {plan.column}", texts, entries, plan, rng)
 
 
 def _jointly(entries: Entries, plan: Plan, rng: np.random.Generator) -> Scheme:
-    prototypes = _labelled("prototypes", labels.prototype(entries.features), entries, plan, rng)
+    prototypes = _labelled("prototypes", _undisputed(labels.prototype, entries.features), entries, plan, rng)
     return Joint(prototypes, labels.chemical_system(entries.features), rng)
 
 
@@ -133,7 +139,8 @@ def _by_cluster(entries: Entries, plan: Plan, rng: np.random.Generator) -> Schem
     blocks = [entries.features[descriptor] for descriptor in descriptors]
     # One point stands for each duplicate group, so that no group straddles two clusters.
     firsts = np.unique(entries.groups, return_index=True)[1]
-    points = Scaler.fit(blocks, [SIGMA_FLOORS[d.name] for d in descriptors]).apply(blocks)[firsts]
+    floors: list[Any] = [SIGMA_FLOORS[descriptor.name] for descriptor in descriptors]
+    points = Scaler.fit(blocks, floors).apply(blocks)[firsts]
     count = plan.folds or max(2, round(math.sqrt(len(entries) / ENTRIES_PER_SQUARED_CLUSTER)))
     if count > len(points):
         raise SplitError(
@@ -153,7 +160,7 @@ def _by_block(entries: Entries, plan: Plan, rng: np.random.Generator) -> Scheme:
     batch = entries.batch
     if plan.column:
         names, placed = batch.labels(plan.column), batch.states(plan.column)
-    elif find_frames(batch).all():
+    elif entries.are_frames:
         # An id that was made from a place reads `file#frame`.
         files = [name.rpartition("#")[0] for name in batch.ids]
         names = [
@@ -164,7 +171,12 @@ def _by_block(entries: Entries, plan: Plan, rng: np.random.Generator) -> Scheme:
         raise SplitError("the entries don't look like frames of simulations. Name their runs with --column.")
     times = dates.as_numbers(batch, plan.order) if plan.order else entries.places
     runs = np.where(placed & ~np.isnan(times), np.unique(names, return_inverse=True)[1], -1)
-    return Blocks(runs, times, plan.gap, plan.stretches, rng)
+    # A frame whose duplicates outnumber a held-out part could only be dropped, so it stays in training.
+    group_sizes, lengths = np.bincount(entries.groups)[entries.groups], np.bincount(runs + 1)[runs + 1]
+    movable = group_sizes <= np.maximum(lengths * (1 / plan.folds if plan.folds else plan.test_share), 1)
+    if not movable.any():
+        raise SplitError(f"each trajectory is one crystal throughout. {entries.advice}")
+    return Blocks(runs, times, movable, plan.gap, plan.stretches, rng)
 
 
 def _by_size(entries: Entries, plan: Plan, rng: np.random.Generator) -> Scheme:
@@ -195,10 +207,8 @@ def _by_condition(entries: Entries, plan: Plan, rng: np.random.Generator) -> Sch
 
 
 def _by_symmetry(noun: str, label: Callable[[Features], np.ndarray]) -> Kind:
-    builder = _by_label(noun, label)
-    return Kind(
-        f"whole {noun}", "new structures", builder, features=[symmetry, lasting_symmetry], needs_geometry=True
-    )
+    builder = _by_label(noun, partial(_undisputed, label))
+    return Kind(f"whole {noun}", "new structures", builder, features=SYMMETRY, needs_geometry=True)
 
 
 def _only(dimension: str, scheme: Builder, *options: str) -> Kind:
@@ -248,7 +258,7 @@ KINDS = {
         "new chemistry in new structures",
         _jointly,
         (*SHARES, *STRATA),
-        features=[lasting_symmetry],
+        features=SYMMETRY,
         needs_geometry=True,
     ),
     "cluster": Kind(

@@ -94,8 +94,9 @@ def _matching(entries: Entries) -> str:
         return "one for each reduced formula"
     given = entries.tolerances
     return (
-        f"by the criterion of pymatgen's StructureMatcher (lengths {given.length:g}, angles {given.angle:g}°, "
-        f"sites {given.site:g}, volumes {'rescaled' if given.rescale else 'as given'})"
+        f"by the criterion of pymatgen's StructureMatcher (lengths {given.length:g}, "
+        f"angles {given.angle:g}°, sites {given.site:g}, "
+        f"volumes {'rescaled' if given.rescale else 'as given'})"
     )
 
 
@@ -122,16 +123,16 @@ def _bounds(bounds: dict[str, Any]) -> str:
                 *bounds["atoms"], *bounds["volume"]
             ),
         ]
-        spans = [(quantity, *bounds[quantity.column]) for quantity in QUANTITIES]
-        terms += [f"{q.name} from {q.show(low)} to {q.show(high)}" for q, low, high in spans if low or high]
+        spans = [(quantity, bounds[quantity.column]) for quantity in QUANTITIES]
+        terms += [f"{q.name} from {q.show(low)} to {q.show(high)}" for q, (low, high) in spans if low or high]
     return f"Its training part spans {_listed(terms)}."
 
 
 def _scores(test: dict[str, dict[str, Any]]) -> str:
-    terms = [
-        f"unknown in {name}"
-        if found["median score"] is None
-        else f"{found['median score']:.1f} in {name} ({found['out'] / sum(found[s] for s in STATUSES):.1%} out)"
-        for name, found in test.items()
-    ]
+    terms = []
+    for name, found in test.items():
+        size = sum(found[status] for status in STATUSES)
+        median = "unknown" if 2 * found["unknown"] > size else f"{found['median score']:.1f}"
+        shares = [f"{found[s] / size:.1%} {s}" for s in ("out", "unknown") if found[s] or s == "out"]
+        terms.append(f"{median} in {name} ({' and '.join(shares)})")
     return f"Its test part's median shift score, in training standard deviations, is {_listed(terms)}."

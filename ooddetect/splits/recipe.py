@@ -1,7 +1,7 @@
 """The recipe file: how a split was made, and every entry's part in it.
 
-Options and a seed reproduce a split only while the algorithms and libraries stay the same. The parts themselves
-are therefore stored too, as one letter an entry, in the order of the entries' fingerprints.
+Options and a seed reproduce a split only while the algorithms and libraries stay the same. The parts
+themselves are therefore stored too, as one letter an entry, in the order of the entries' fingerprints.
 """
 
 import base64
@@ -71,9 +71,8 @@ def replay(path: Path, batch: StructureBatch) -> tuple[dict[str, Any], list[Fold
         digest, order = fingerprint(batch)
         if recipe["data"]["sha256"] != digest:
             raise InputError(
-                f"The recipe {path} is for other structures: {recipe['data']['entries']:,} entries, where the "
-                f"input has {len(batch):,}{', not all the same' * (recipe['data']['entries'] == len(batch))}. "
-                "Give the same data, or make a new split."
+                f"The recipe {path} is for {recipe['data']['entries']:,} structures, which are not the "
+                f"{len(batch):,} of this input. Give the same data, or make a new split."
             )
         places = np.argsort(order)
         about = {key: recipe[key] for key in ("ooddetect", "options", "tolerances", "methods", "notes")}

@@ -27,7 +27,8 @@ class Split:
         self.batch, self.folds, self._about = batch, folds, about
 
     def __repr__(self) -> str:
-        return f"<Split of {len(self.batch):,} entries by {self._about['options']['by']}: {self.get_n_splits()} folds>"
+        kind = self._about["options"]["by"]
+        return f"<Split of {len(self.batch):,} entries by {kind}, with {self.get_n_splits()} folds>"
 
     @property
     def methods(self) -> str:

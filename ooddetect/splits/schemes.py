@@ -1,8 +1,8 @@
-"""The ways to cut a set of rows in two. A validation part or an inner fold is a second cut of what was kept."""
+"""The ways to cut a set of rows in two. Validation is a second cut, of what was kept."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ from ooddetect.detectors.statistics import nearest_values
 from ooddetect.splits.plan import SplitError
 
 SMALL_GROUP = 10  # A group up to this size is never a fold by itself.
+OVERSHOOT = 0.5  # of the share that was asked for
 
 
 class Cut(NamedTuple):
@@ -26,8 +27,8 @@ class Scheme:
     usable: np.ndarray  # the rows that it can place
     leftover = "unlabelled"  # why it drops any of those
 
-    def hold(self, rows: np.ndarray, share: float) -> Cut:
-        """Hold out about this share of the rows."""
+    def proposals(self, rows: np.ndarray, share: float) -> Iterator[Cut]:
+        """Yield alternative ways to hold out about this share of the rows."""
         raise NotImplementedError
 
     def folds(self, rows: np.ndarray, count: int | None) -> list[Cut]:
@@ -37,11 +38,6 @@ class Scheme:
     def named(self, rows: np.ndarray, names: Sequence[str]) -> Cut:
         """Hold out what the user named."""
         raise NotImplementedError
-
-    def proposals(self, rows: np.ndarray, share: float) -> Iterator[Cut]:
-        """Yield alternatives to `hold`, the best first."""
-        while True:
-            yield self.hold(rows, share)
 
 
 class Grouped(Scheme):
@@ -63,16 +59,13 @@ class Grouped(Scheme):
         self.noun, self.usable = noun, np.unique(owners)
         self._strata, self._rng, self._spelling = strata, rng, spelling
 
-    def hold(self, rows: np.ndarray, share: float) -> Cut:
-        """Take groups in random order, each if it brings the strata closer to their shares."""
-        members, held, chosen = self._members(rows), np.zeros(len(self._strata), bool), []
-        lacking = share * self._histogram(rows)
-        for group in self._rng.permutation(list(members)).tolist():
-            gain = self._histogram(members[group][~held[members[group]]])
-            if gain @ (2 * lacking - gain) > 0:
-                held[members[group]], lacking = True, lacking - gain
-                chosen.append(group)
-        return self._cut(rows, chosen or [min(members, key=lambda group: len(members[group]))])
+    def proposals(self, rows: np.ndarray, share: float) -> Iterator[Cut]:
+        untried = self._members(rows)
+        while untried:
+            chosen = self._choose(untried, share * self._histogram(rows))
+            yield self._cut(rows, chosen)
+            for group in chosen:
+                del untried[group]
 
     def folds(self, rows: np.ndarray, count: int | None) -> list[Cut]:
         members = self._members(rows)
@@ -104,7 +97,8 @@ class Grouped(Scheme):
             return found
         commonest = self.names[np.argsort(-np.bincount(self._groups), kind="stable")[:12]]
         raise SplitError(
-            f"{term!r} is none of the input's {len(known):,} {self.noun}. The commonest: {', '.join(commonest)}."
+            f"{term!r} is none of the input's {len(known):,} {self.noun}. "
+            f"The commonest: {', '.join(commonest)}."
         )
 
     def _members(self, rows: np.ndarray) -> dict[int, np.ndarray]:
@@ -118,6 +112,22 @@ class Grouped(Scheme):
                 f"its {len(rows):,} entries don't differ in their {self.noun}. Give more varied data."
             )
         return members
+
+    def _choose(self, members: dict[int, np.ndarray], lacking: np.ndarray) -> list[int]:
+        """Take groups in random order while they bring the strata closer to the counts that are `lacking`.
+
+        The first may overshoot, so that large groups have their chance; others only once no more fit.
+        """
+        held, chosen, slack = np.zeros(len(self._strata), bool), list[int](), OVERSHOOT * lacking + 1
+        for second_pass, group in product((False, True), self._rng.permutation(list(members)).tolist()):
+            gain = self._histogram(members[group][~held[members[group]]])
+            room = lacking + (slack if second_pass or not chosen else 1)
+            if gain @ (2 * lacking - gain) > 0 and (gain < room).all():
+                held[members[group]], lacking = True, lacking - gain
+                chosen.append(group)
+                if lacking.max() <= 0.5:
+                    break
+        return chosen or [min(members, key=lambda group: len(members[group]))]
 
     def _balanced(self, members: dict[int, np.ndarray], count: int) -> list[list[int]]:
         """Give each group, the largest first, to the fold that has least of its strata."""
@@ -155,7 +165,7 @@ def _pooled(folds: list[list[int]], size: Callable[[list[int]], int]) -> list[li
 
 
 class Joint(Scheme):
-    """Holds out prototypes, and the chemical systems that lie most within them, so that few entries are mixed."""
+    """Holds out prototypes, and the chemical systems most within them, so that few entries are mixed."""
 
     leftover = "mixed"
 
@@ -163,8 +173,8 @@ class Joint(Scheme):
         self._prototypes, self._rng, self.usable = prototypes, rng, prototypes.usable
         self._names, self._systems = np.unique(systems, return_inverse=True)
 
-    def hold(self, rows: np.ndarray, share: float) -> Cut:
-        return self._with_chemistry(self._prototypes.hold(rows, share))
+    def proposals(self, rows: np.ndarray, share: float) -> Iterator[Cut]:
+        return map(self._with_chemistry, self._prototypes.proposals(rows, share))
 
     def folds(self, rows: np.ndarray, count: int | None) -> list[Cut]:
         return [self._with_chemistry(cut) for cut in self._prototypes.folds(rows, count)]
@@ -179,7 +189,7 @@ class Joint(Scheme):
 
 
 class Ordered(Scheme):
-    """Keeps the low values of a quantity and holds out the high ones. Each fold is tested on the next stretch."""
+    """Keeps a quantity's low values and holds out the high ones. A fold is tested on the next stretch."""
 
     leftover = "later"
 
@@ -194,9 +204,6 @@ class Ordered(Scheme):
         """Only what lies beyond the `reach` of a cutoff counts towards the held-out share."""
         self._noun, self._values, self._show, self._parse, self._reach = noun, values, show, parse, reach
         self.usable = np.flatnonzero(~np.isnan(values))
-
-    def hold(self, rows: np.ndarray, share: float) -> Cut:
-        return next(self.proposals(rows, share))
 
     def proposals(self, rows: np.ndarray, share: float) -> Iterator[Cut]:
         ascending = np.sort(self._values[rows])
@@ -244,16 +251,23 @@ class Blocks(Scheme):
     leftover = "gap"
 
     def __init__(
-        self, runs: np.ndarray, times: np.ndarray, gap: int, stretches: int, rng: np.random.Generator
+        self,
+        runs: np.ndarray,
+        times: np.ndarray,
+        movable: np.ndarray,
+        gap: int,
+        stretches: int,
+        rng: np.random.Generator,
     ) -> None:
-        """`runs` numbers the trajectories, with −1 for a frame that can't be placed in one."""
-        self._runs, self._gap, self._stretches, self._rng = runs, gap, stretches, rng
+        """`runs` numbers the trajectories, with −1 for none. Only `movable` frames are held out."""
+        self._runs, self._movable, self._gap, self._stretches, self._rng = runs, movable, gap, stretches, rng
         # All trajectories on one line, further apart than the gap.
         self._line = np.argsort(np.lexsort((times, runs))) + runs * (gap + 1)
         self.usable = np.flatnonzero(runs >= 0)
 
-    def hold(self, rows: np.ndarray, share: float) -> Cut:
-        return self._cut(rows, self._phases(rows, shifted=True) < share)
+    def proposals(self, rows: np.ndarray, share: float) -> Iterator[Cut]:
+        while True:
+            yield self._cut(rows, self._phases(rows, shifted=True) < share)
 
     def folds(self, rows: np.ndarray, count: int | None) -> list[Cut]:
         parts = np.floor(self._phases(rows, shifted=False) * (count or 1))
@@ -264,17 +278,18 @@ class Blocks(Scheme):
 
         It is NaN in a trajectory so short that the gaps would take half of it, which stays in training.
         """
-        _, runs, lengths = np.unique(self._runs[rows], return_inverse=True, return_counts=True)
-        shortest = max(4 * self._gap, 2) * self._stretches
-        if lengths.max() < shortest:
+        movable, phases = self._movable[rows], np.full(len(rows), np.nan)
+        _, runs, lengths = np.unique(self._runs[rows[movable]], return_inverse=True, return_counts=True)
+        longest, needed = lengths.max(initial=0), max(4 * self._gap, 2) * self._stretches
+        if longest < needed:
             raise SplitError(
-                f"the longest trajectory has {lengths.max():,} frames, and these gaps need {shortest:,}. "
-                "Name the column of runs with --column, or give a smaller --gap."
+                f"no trajectory has over {longest:,} distinct frames, and these gaps need {needed:,}. "
+                "Give a smaller --gap, or name the column of runs with --column."
             )
-        ranks = np.argsort(np.argsort(self._line[rows])) - ragged.offsets_from_counts(lengths)[runs]
-        starts = self._rng.random(len(lengths)) * shifted
-        phases = ((ranks + 0.5) / lengths[runs] * self._stretches + starts[runs]) % 1
-        return np.where(lengths[runs] >= shortest, phases, np.nan)
+        ranks = np.argsort(np.argsort(self._line[rows[movable]])) - ragged.offsets_from_counts(lengths)[runs]
+        starts = np.where(lengths >= needed, self._rng.random(len(lengths)) * shifted, np.nan)
+        phases[movable] = ((ranks + 0.5) / lengths[runs] * self._stretches + starts[runs]) % 1
+        return phases
 
     def _cut(self, rows: np.ndarray, held: np.ndarray) -> Cut:
         if not held.any():

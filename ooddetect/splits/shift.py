@@ -15,6 +15,8 @@ from ooddetect.features import Feature, Features
 from ooddetect.profile import settings
 from ooddetect.profile.scoring import Columns, detector_columns
 from ooddetect.splits.entries import Entries
+from ooddetect.splits.folds import CODES, Fold
+from ooddetect.splits.plan import SplitError
 
 DIMENSIONS = (CompositionDetector, StructureDetector, ScaleDetector, ConditionDetector)
 
@@ -32,7 +34,7 @@ def features_of(detectors: Sequence[Detector]) -> list[Feature[Any]]:
 
 
 class Judge:
-    """Gives the verdicts that a profile of these training rows would, from features that are already known."""
+    """Gives the verdicts that a profile of these training rows would, from features already computed."""
 
     def __init__(self, entries: Entries, train: np.ndarray) -> None:
         self._entries, self.detectors = entries, dimensions(entries.only_formulas)
@@ -50,6 +52,31 @@ class Judge:
         whole = self._entries.features
         known = {feature.name: _take(whole[feature], rows) for feature in features_of(self.detectors)}
         return Features(whole.batch[rows], known, self._entries.threads)
+
+
+def isolate(fold: Fold, judge: Judge, scores: Columns, shifted: str) -> Columns:
+    """Keep the test entries `out` in one dimension and the controls `in` it, if they are `out` in no other.
+
+    `scores` are the test part's. Return those of what remains of it.
+    """
+    others = [detector.name for detector in judge.detectors if detector.name != shifted]
+
+    def keep(part: str, columns: Columns, status: str) -> np.ndarray:
+        rows, wanted = fold.rows(part), columns[f"{shifted}_status"] == status
+        alone = wanted & ~np.any([columns[f"{name}_status"] == "out" for name in others], axis=0)
+        if not alone.any():
+            raise SplitError(
+                f"of the {len(rows):,} entries held out for {part}, {wanted.sum():,} are `{status}` in "
+                f"{shifted}, and none without being `out` in another way. Give more varied data"
+                + (", or --val 0 to do without a control." if part == "val" else ".")
+            )
+        fold.fates[rows[~alone]] = CODES["not isolated"]
+        return alone
+
+    isolated = keep("test", scores, "out")
+    if len(control := fold.rows("val")):
+        keep("val", judge.score(control), "in")
+    return {name: np.asarray(values)[isolated] for name, values in scores.items()}
 
 
 def _take(value: Any, rows: np.ndarray) -> Any:
