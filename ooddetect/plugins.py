@@ -78,26 +78,26 @@ class Plugins:
             self._register(file, partial(_import_file, Path(file)))
 
     def call(self, hook: str, *args: Any) -> list[Offer]:
-        """Return what each plugin's hook gives, in a fixed order."""
+        """Return what each plugin's hook gives, in a fixed order. Two items of one name are an error."""
         offers = []
         for implementation in getattr(self._manager.hook, hook).get_hookimpls():
             with self._guarded(implementation.plugin_name):
                 items = implementation.function(*args[: len(implementation.argnames)])
                 if hook in OFFERED_TYPES:
                     offers += [Offer(implementation.plugin_name, item) for item in _checked(hook, items)]
-        return offers
+        found: dict[str, Offer] = {}
+        for offer in offers:
+            if (first := found.setdefault(offer.item.name, offer)).item is not offer.item:
+                raise PluginError(
+                    f"The plugins {first.plugin} and {offer.plugin} both offer {offer.item.name!r}. "
+                    "Rename one, or uninstall one."
+                )
+        return list(found.values())
 
     def named(self, hook: str) -> Mapping[str, Offer]:
-        """Return a hook's items by name. Two of one name are an error."""
+        """Return a hook's items by name. The plugins are asked once."""
         if hook not in self._named:
-            found: dict[str, Offer] = {}
-            for offer in self.call(hook):
-                if (first := found.setdefault(offer.item.name, offer)).item is not offer.item:
-                    raise PluginError(
-                        f"The plugins {first.plugin} and {offer.plugin} both offer {offer.item.name!r}. "
-                        "Rename one, or uninstall one."
-                    )
-            self._named[hook] = found
+            self._named[hook] = {offer.item.name: offer for offer in self.call(hook)}
         return self._named[hook]
 
     def _register(self, name: str, load: Callable[[], object]) -> None:

@@ -9,7 +9,11 @@ import pytest
 import ooddetect
 from ooddetect.detectors import built_in
 from ooddetect.detectors.base import INVARIANCES
+from ooddetect.profile.scoring import Layer
 from ooddetect.testing import ContractError, check_detector, sample_structures
+
+# A layer reads other detectors' results, so it can't be fitted alone.
+BUILT_IN = [detector for detector in built_in.ooddetect_detectors() if not issubclass(detector, Layer)]
 
 
 def packing(batch):
@@ -79,9 +83,7 @@ def divides_in_place(batch):
     return volumes
 
 
-@pytest.mark.parametrize(
-    "detector", [*built_in.ooddetect_detectors(), Excess, scalar(packing)], ids=lambda d: d.name
-)
+@pytest.mark.parametrize("detector", [*BUILT_IN, Excess, scalar(packing)], ids=lambda d: d.name)
 def test_the_contract_is_kept(detector):
     check_detector(detector)
 
