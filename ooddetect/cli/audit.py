@@ -29,7 +29,7 @@ def _settings(
     ] = None,
     unit: Annotated[str | None, option("The target's unit, for labels.", "TEXT")] = None,
     by: Annotated[
-        list[str] | None, option("Resolve errors by this column too; may be repeated.", "COL")
+        list[str] | None, option("Resolve the figures by this column; may be repeated.", "COL")
     ] = None,
     baselines: Annotated[bool, option("Fit the baselines and their learning curves.")] = True,
     column: Annotated[

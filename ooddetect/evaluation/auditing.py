@@ -46,7 +46,7 @@ def audit(
 
 def figures_of(study: Study) -> dict[str, Any]:
     settings, shown = study.settings, study.some(len(study.test))
-    with threadpool_limits(study.threads):
+    with threadpool_limits(1):  # Boosting's threads wait by spinning, which stalls on a busy machine.
         figures: dict[str, Any] = {
             "target": settings.target,
             "unit": settings.unit,
@@ -58,6 +58,7 @@ def figures_of(study: Study) -> dict[str, Any]:
             | {"test_groups": study.sample.group_count, "left_out": study.left_out},
             "profile": {**study.profile.about, "notes": study.profile.notes()},
             "shift": {name: shift.dimension_shift(study, name) for name in study.dimensions},
+            "strata": {column: shift.by_stratum(study, column) for column in settings.by},
             "chemistry": shift.chemistry(study),
             "novelty": shift.novelty(study),
         }

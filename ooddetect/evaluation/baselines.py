@@ -24,6 +24,7 @@ FOLDS = 3
 MIN_GROUPS = 10
 TUNING_ROWS = 3000
 KERNEL_CENTRES = 1000
+ROWS_PER_TREE, MOST_TREES = 25, 1000
 
 
 class Rung(NamedTuple):
@@ -33,7 +34,10 @@ class Rung(NamedTuple):
     grid: Mapping[str, Sequence[Any]]
 
     def fitted(self, study: Study, rows: np.ndarray) -> BaseEstimator:
-        return clone(self.model).fit(self.inputs[rows], study.target[rows])
+        model = clone(self.model)
+        if isinstance(model, HistGradientBoostingRegressor):
+            model.set_params(max_iter=min(max(len(rows) // ROWS_PER_TREE, model.max_iter), MOST_TREES))
+        return model.fit(self.inputs[rows], study.target[rows])
 
 
 def tuned_ladder(study: Study) -> dict[str, Rung]:
@@ -61,7 +65,6 @@ def _ladder(study: Study) -> dict[str, Rung]:
 
     def trees(description: str, inputs: np.ndarray) -> Rung:
         model = HistGradientBoostingRegressor(
-            max_iter=250,
             max_bins=63,
             min_samples_leaf=5,
             max_features=0.3,

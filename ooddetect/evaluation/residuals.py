@@ -3,15 +3,13 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from ooddetect.elements import SYMBOLS
+from ooddetect.evaluation.regions import Regions, classes, quantiles, strata
 from ooddetect.evaluation.statistics import Draws, Figure, Sample, error, metrics
 from ooddetect.evaluation.study import Study
 
-Regions = dict[str, Sample]
 MIN_ROWS = {"family": 1, "crystal-system": 20, "space-group": 20, "prototype": 5}
-MOST_NUMERIC_STRATA, MOST_STRATA = 12, 50
 EXTREME_PROTOTYPES = 5
 
 
@@ -22,16 +20,16 @@ class Residuals:
         self._study, self._sample, self._truth = study, study.sample, study.target[study.test]
         holds = study.holds[study.test]
         self._regions = {
-            "distance": self._bins(study.scores["knn_distance"], 4),
-            "target": {} if study.binary else self._bins(self._truth, 5),
+            "distance": quantiles(study.sample, study.scores["knn_distance"], 4),
+            "target": {} if study.binary else quantiles(study.sample, self._truth, 5),
             "element": {
                 SYMBOLS[z]: study.sample.where(holds[:, z]) for z in np.flatnonzero(holds.any(axis=0))
             },
         } | {
-            name.replace("-", "_"): self._classes(study.labels[name][study.test], least)
+            name.replace("-", "_"): classes(study.sample, study.labels[name][study.test], least)
             for name, least in MIN_ROWS.items()
         }
-        self._strata = {column: self._stratify(column) for column in study.settings.by}
+        self._strata = {column: strata(study, column) for column in study.settings.by}
 
     def of(self, predicted: np.ndarray) -> dict[str, Any]:
         def resolved(regions: Regions) -> dict[str, dict[str, Figure]]:
@@ -89,28 +87,3 @@ class Residuals:
             rows |= {f"{status}_alone": wanted & alone for status, wanted in rows.items()}
             dimensions[name] = {kind: gap(wanted) for kind, wanted in rows.items() if wanted.any()}
         return {"in_distribution": inside.figure(reference), "dimensions": dimensions}
-
-    def _stratify(self, column: str) -> Regions:
-        test = self._study.batch[self._study.test]
-        values = test.columns[column]
-        if values.dtype != object and len(np.unique(values)) > MOST_NUMERIC_STRATA:
-            return self._bins(values, 4)
-        regions = self._classes(np.array(test.labels(column), object), 1)
-        order = list(regions)[:MOST_STRATA] if values.dtype == object else sorted(regions, key=float)
-        return {name: regions[name] for name in order}
-
-    def _classes(self, labels: np.ndarray, least: int) -> Regions:
-        """Commonest first."""
-        counts = pd.Series(labels[labels != ""]).value_counts()
-        return {name: self._sample.where(labels == name) for name in counts.index[counts >= least]}
-
-    def _bins(self, values: np.ndarray, count: int) -> Regions:
-        """Quantiles, each named by the values that it spans."""
-        edges = np.quantile(values[np.isfinite(values)], np.arange(1, count) / count)
-        slots = np.where(np.isfinite(values), np.searchsorted(edges, values), -1)
-        bins = [slots == slot for slot in np.unique(slots[slots >= 0])]
-        spans = [(values[rows].min(), values[rows].max()) for rows in bins]
-        closest = np.diff([high for _, high in spans]).min(initial=np.inf)
-        decimals = 2 if len(spans) == 1 else max(0, 1 - int(np.floor(np.log10(closest))))
-        names = [f"{low:.{decimals}f} to {high:.{decimals}f}" for low, high in spans]
-        return dict(zip(names, map(self._sample.where, bins), strict=True))

@@ -22,7 +22,7 @@ class Settings:
     claim: str | None = None
     column: str | None = None  # what a claim of `time`, `column` or `block` is about
     group: str | None = None  # the column that names each entry's run
-    by: Sequence[str] = ()  # columns of the test set to resolve the error by
+    by: Sequence[str] = ()  # columns of the test set to resolve the shift and the errors by
     features: File | None = None  # the model's inputs, by id
     ablation: File | None = None  # the predictions on the copies from `ablate`, by id
     declare: Sequence[str] = ()  # what can't be seen in data
@@ -57,7 +57,7 @@ class Settings:
         for one, other in OPPOSITES:
             if one in self.declare and other in self.declare:
                 raise SettingsError(f"Both {one} and {other} are declared. Keep the one that is true.")
-        if not self.target and (self.predictions or self.by):
+        if not self.target and self.predictions:
             raise SettingsError("Errors need the true values. Name their column with --target.")
         if self.target in self.predictions:
             raise SettingsError(f"{self.target!r} is the target and a prediction. Name the model's column.")

@@ -11,6 +11,8 @@ from ooddetect import ragged
 from ooddetect.detectors.distance import Scaler
 from ooddetect.elements import SYMBOLS
 from ooddetect.evaluation.checks import listed
+from ooddetect.evaluation.regions import strata
+from ooddetect.evaluation.statistics import Figure
 from ooddetect.evaluation.study import Study
 from ooddetect.results import STATUSES
 
@@ -48,7 +50,8 @@ def dimension_shift(study: Study, name: str) -> dict[str, Any]:
 def _against_training(study: Study, name: str, rows: np.ndarray) -> tuple[np.ndarray, float | None]:
     """Against held-out training entries: each test row's term of Cliff's δ, and Mann and Whitney's p."""
     held_out = study.profile.detectors[name].state.get("held_out")
-    if held_out is None or not len(rows):
+    # A few judged rows are no fair sample: a condition is known wherever a defect shows, and only there.
+    if held_out is None or len(rows) < len(study.test) / 2:
         return np.full(len(study.test), np.nan), None
     # Leaving an entry out nudges its score, which must not break ties.
     reference = np.asarray(held_out).round(2)
@@ -56,6 +59,21 @@ def _against_training(study: Study, name: str, rows: np.ndarray) -> tuple[np.nda
     below, not_above = ragged.equal_ranges(reference, values)
     p = stats.mannwhitneyu(values[rows], reference, alternative="greater").pvalue
     return (below + not_above) / len(reference) - 1, float(np.nan_to_num(p, nan=1))
+
+
+def by_stratum(study: Study, column: str) -> dict[str, dict[str, Figure]]:
+    """How far each stratum lies from training, and the shares of its rows that are new or leaked."""
+    quantities = {
+        "distance": study.scores["knn_distance"],
+        "new_formula": study.new(study.labels["composition"]),
+        "new_chemical_system": study.new(study.labels["chemical-system"]),
+        "new_prototype": study.new(study.labels["prototype"]),
+        "duplicate": study.leaked,
+    }
+    return {
+        name: {quantity: part.figure(part.mean(values)) for quantity, values in quantities.items()}
+        for name, part in strata(study, column).items()
+    }
 
 
 def describe_effect(shift: dict[str, Any]) -> str:

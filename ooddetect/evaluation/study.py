@@ -45,7 +45,7 @@ class Study:
     """`batch` holds all parts, and `train`, `val` and `test` are its rows. `scores` are the test rows'."""
 
     def __init__(self, given: Mapping[str, StructureBatch], settings: Settings, workers: int | None) -> None:
-        self.settings, self.threads, skip = settings, workers or 1, settings.skip_errors
+        self.settings, skip = settings, settings.skip_errors
         parts = {name: checked(batch, name, settings) for name, batch in given.items()}
         self.profile = build(
             parts["train"], None, settings.preset, settings.config, "default", None, workers, skip
@@ -75,14 +75,14 @@ class Study:
         self.binary = set(self.target[~np.isnan(self.target)].tolist()) == {0, 1}
         self.train_has_target = not np.isnan(self.target[self.train]).any()
         self.runs = np.array(self.batch.labels(settings.group), object) if settings.group else None
-        self._match()
+        self._match(workers or 1)
 
-    def _match(self) -> None:
+    def _match(self, threads: int) -> None:
         """Find the duplicate groups as `dedup` does, and each matching pair, closest first."""
         tolerances = cast(DuplicateLeak, self.profile.detectors[DuplicateLeak.name]).tolerances
-        whole = Collection(self.batch, False, self.threads)
+        whole = Collection(self.batch, False, threads)
         listings, groups = whole.relation(None if tolerances == STANDARD else tolerances)
-        pairs, order = all_pairs(listings, groups, self.threads), np.argsort(whole.places)
+        pairs, order = all_pairs(listings, groups, threads), np.argsort(whole.places)
         self.duplicate_groups, self.frames = groups[order], whole.frames[order]
         ends = np.sort(whole.places[np.stack([pairs.first, pairs.second])], axis=0)
         self._earlier, self._later = ends[:, np.argsort(pairs.distances, kind="stable")]

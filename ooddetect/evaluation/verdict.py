@@ -155,8 +155,8 @@ def _on_leaks(figures: Figures) -> Iterator[str]:
 def _on_sources(figures: Figures) -> Iterator[str]:
     if matched := figures["across_sources"].get("all"):
         offset, scatter = matched["offset"], matched["mean_absolute_difference"]["value"]
-        certain = offset["low"] is not None and offset["low"] * offset["high"] > 0
-        if certain and abs(offset["value"]) > NOTICEABLE_OFFSET * scatter:
+        least = NOTICEABLE_OFFSET * scatter
+        if offset["low"] is not None and (offset["low"] > least or offset["high"] < -least):
             yield (
                 f"On the {offset['n']:,} structures in both sets, the test labels are offset from the "
                 f"training labels by {offset['value']:+.3g}{_unit(figures)}: part of any error is a "

@@ -42,13 +42,21 @@ def test_baselines_trained_on_oxides_fail_on_nitrides(jarvis):
     assert found["novelty"]["a new family"]["probed"]
 
 
-def test_wbm_gets_harder_with_each_substitution(mp, data):
+def test_a_random_holdout_is_not_shifted(mp):
+    sample = mp.sample(4000, random_state=0)
+    found = audit(sample[:2500], sample[2500:])
+    assert 0 < found["shift"]["condition"]["counts"]["out"] < 30  # Only cells with a defect are judged.
+    assert not any(shift["shifted"] for shift in found["shift"].values())
+
+
+def test_wbm_moves_away_with_each_substitution(mp, data):
     wbm = pd.read_parquet(data / "wbm.parquet").dropna(subset="pred_alignn")
-    found = audit(mp.sample(3000, random_state=0), wbm, target=ENERGY, predictions="pred_alignn", by="step")
+    found = audit(mp.sample(12_000, random_state=0), wbm, target=ENERGY, predictions="pred_alignn", by="step")
     steps = [step["error"] for step in found["models"]["pred_alignn"]["strata"]["step"].values()]
     expected = (wbm.pred_alignn - wbm[ENERGY]).abs().groupby(wbm.step).mean()
     assert [step["value"] for step in steps] == pytest.approx(list(expected))
-    assert all(later["low"] > steps[0]["high"] for later in steps[2:])
+    first, second, third, _ = (step["distance"] for step in found["strata"]["step"].values())
+    assert first["high"] < second["low"] < second["high"] < third["low"]
     assert found["shift"]["knn"]["shifted"]
 
 
