@@ -32,7 +32,7 @@ class Cutter:
         plan, rows = self._plan, self._scheme.usable
         if not len(rows):
             raise SplitError("it is unknown for every entry. Choose another kind.")
-        if plan.by == "cluster" or plan.leave_one_out or plan.folds:
+        if several := plan.by == "cluster" or plan.leave_one_out or plan.folds:
             cuts = self._scheme.folds(rows, None if plan.by == "cluster" else plan.folds)
             folds = self._each(cuts)
             if plan.folds and len(cuts) < plan.folds:
@@ -43,7 +43,7 @@ class Cutter:
             folds = self._finish(0, self._scheme.named(rows, names), single=True)
         else:
             folds = _best(self._scheme, rows, plan.test_share, "test", partial(self._finish, 0, single=True))
-        if folds[-1].number == 0:
+        if not several:
             self._note_shares(folds[0])
         if self._entries.advice and self._entries.groups.max() + 1 < len(self._entries):
             self.notes.append(self._entries.advice)
@@ -81,21 +81,18 @@ class Cutter:
         return [outer, *inner]
 
     def _with_validation(self, fold: Fold, cut: Cut) -> Fold:
-        share = self._plan.val_share * (len(cut.kept) + len(cut.held)) / len(cut.kept)
+        """A validation part that nobody asked for is left out where training can't spare one of its kind."""
+
+        def finish(within: Cut) -> list[Fold]:
+            return [self._applied(fold, cut.kept, within, "val")]
+
+        plan, most = self._plan, max(0.5, self._plan.val_share / (1 - self._plan.test_share))
+        share = min(plan.val_share * (len(cut.kept) + len(cut.held)) / len(cut.kept), most)
         try:
-            return _best(
-                self._validation,
-                cut.kept,
-                min(share, 0.5),
-                "val",
-                lambda c: [self._applied(fold, cut.kept, c, "val")],
-            )[0]
+            return _best(self._validation, cut.kept, share, "val", finish)[0]
         except SplitError as error:
-            if self._validation is not self._scheme or self._plan.val:
+            if plan.val or self._validation is not self._scheme:
                 raise SplitError(f"for a validation part, {error} Or give --val 0.") from error
-            self.notes.append(
-                "Training could spare no validation part of this kind; `--val-by random` gives one."
-            )
             return fold
 
     def _applied(self, fold: Fold, rows: np.ndarray, cut: Cut, part: str) -> Fold:
@@ -127,13 +124,14 @@ class Cutter:
 
     def _note_shares(self, fold: Fold) -> None:
         plan = self._plan
-        asked = {"val": plan.val_share} | ({} if plan.hold_out or plan.after else {"test": plan.test_share})
+        asked = {"val": plan.val_share * (not plan.inner_folds)}
+        asked["test"] = plan.test_share * (not plan.hold_out and plan.after is None)
         for part, wanted in asked.items():
             share = len(fold.rows(part)) / len(self._scheme.usable)
-            if share and not 1 / FAR_OFF <= share / wanted <= FAR_OFF and not plan.inner_folds:
-                self.notes.append(
-                    f"The {part} part has {share:.1%} of the entries, rather than {wanted:.0%}."
-                )
+            if wanted and not share:
+                self.notes.append("Training can spare no validation part like the test. Try --val-by random.")
+            elif wanted and not 1 / FAR_OFF <= share / wanted <= FAR_OFF:
+                self.notes.append(f"The {part} part has {share:.1%} of the entries, not {wanted:.1%}.")
 
 
 def _best(
