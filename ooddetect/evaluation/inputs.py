@@ -32,11 +32,14 @@ def read_parts(
         if source is None:
             continue
         options = {**reading, **(test_reading if name == "test" else {})}
-        if paths:
-            source = read(source, **{key: options[key] for key in FILE_OPTIONS if key in options})
-            options["join"] = [path for path in paths if _covers(path, source, options.get("id_column"))]
-            unused = {path: None for path in unused if path not in options["join"]}
-        parts[name] = read(source, **options)
+        try:
+            if paths:
+                source = read(source, **{key: options[key] for key in FILE_OPTIONS if key in options})
+                options["join"] = [path for path in paths if _covers(path, source, options.get("id_column"))]
+                unused = {path: None for path in unused if path not in options["join"]}
+            parts[name] = read(source, **options)
+        except InputError as error:
+            raise InputError(f"Reading the {PARTS[name]} set: {error}") from error
     for path in unused:
         raise InputError(
             f"{path} has values for no entry. Give it ids such as {examples(parts['test'].ids)}."

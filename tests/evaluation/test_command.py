@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 import ooddetect
+from ooddetect.io.write import write_structures
 from tests.evaluation.support import audit, random_split
 
 TRAIN, TEST = random_split()
@@ -56,3 +57,12 @@ def test_predictions_must_cover_the_test_set(folder, ids, message):
 def test_a_report_never_replaces_an_input(folder):
     done = run(folder, "audit --train train.parquet --test test.parquet --join paper.csv --json paper.csv")
     assert (done.returncode, "would replace" in done.stderr) == (2, True)
+
+
+def test_predictions_may_name_the_files_of_a_folder(folder):
+    (folder / "cifs").mkdir()
+    for name in TEST.id:
+        write_structures(ooddetect.read(TEST[TEST.id == name]), folder / "cifs" / f"{name}.cif")
+    TEST[["id", "y", "good"]].to_csv(folder / "paper.csv", index=False)
+    found = audit(TRAIN, folder / "cifs", join=folder / "paper.csv", target="y", predictions="good")
+    assert found["models"]["good"]["mae"]["value"] == pytest.approx((TEST.good - TEST.y).abs().mean())
