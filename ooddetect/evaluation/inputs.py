@@ -34,8 +34,10 @@ def read_parts(
         options = {**reading, **(test_reading if name == "test" else {})}
         try:
             if paths:
-                source = read(source, **{key: options[key] for key in FILE_OPTIONS if key in options})
-                options["join"] = [path for path in paths if _covers(path, source, options.get("id_column"))]
+                bare = read(source, **{key: options[key] for key in FILE_OPTIONS if key in options})
+                options["join"] = [path for path in paths if _covers(path, bare, options.get("id_column"))]
+                # Files are read again, since only then does `a` match `cifs/a.cif`.
+                source = source if _is_files(source) else bare
                 unused = {path: None for path in unused if path not in options["join"]}
             parts[name] = read(source, **options)
         except InputError as error:
@@ -90,6 +92,11 @@ def _require_columns(batch: StructureBatch, names: Sequence[str], owner: str) ->
 
 def as_numbers(column: np.ndarray) -> np.ndarray:
     return np.asarray(pd.to_numeric(column, errors="coerce"), np.float64)
+
+
+def _is_files(source: Any) -> bool:
+    items = source if isinstance(source, list | tuple) else [source]
+    return all(isinstance(item, str | os.PathLike) and item != "-" for item in items)
 
 
 def _covers(path: File, batch: StructureBatch, id_column: str | None) -> bool:

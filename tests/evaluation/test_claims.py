@@ -34,6 +34,7 @@ def claimed(entries, split, claim, **options):
     return audit(*parts, claim=claim, **options)["checklist"]
 
 
+@pytest.mark.filterwarnings("ignore:The val part has")
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_claim_needs_its_kind_of_split(entries, kind, tmp_path):
     own, column = (
