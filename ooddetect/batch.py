@@ -179,7 +179,7 @@ class StructureBatch:
 
     @cached_property
     def site_counts(self) -> np.ndarray:
-        return np.diff(self.offsets)
+        return ragged.counts_of(self.offsets)
 
     @cached_property
     def volumes(self) -> np.ndarray:

@@ -39,7 +39,7 @@ def formulas(batch: StructureBatch) -> list[str | None]:
     whole = np.rint(amounts).astype(np.int64)
     whole[(np.abs(amounts - whole) > 1e-4) | (whole == 0)] = 1  # makes the divisor 1
     divisors = np.ones(len(batch), np.int64)
-    filled = np.diff(offsets) > 0
+    filled = ragged.counts_of(offsets) > 0
     divisors[filled] = np.gcd.reduceat(whole, offsets[:-1][filled])
     order = np.lexsort((_FORMULA_RANK[numbers], owner))
     reduced = np.round(amounts / divisors[owner], 4)

@@ -1,5 +1,6 @@
 import os
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
@@ -15,3 +16,23 @@ def data():
     if not folder.is_dir():
         pytest.skip("needs the real data sets: set OODDETECT_DATA to their folder")
     return folder
+
+
+@pytest.fixture(scope="session")
+def mp(data):
+    import ooddetect
+
+    return ooddetect.read(data / "mp_2018.parquet")
+
+
+@pytest.fixture(scope="session")
+def holdout(mp):
+    """Four fifths of the Materials Project, the rest, the profile of the former and the scores of the latter."""
+    import ooddetect
+    from benchmarks.data import holdout
+
+    training, queries = holdout(mp)
+    profile = ooddetect.fit(training, workers=1)
+    return SimpleNamespace(
+        training=training, queries=queries, profile=profile, scores=profile.score(queries, workers=1)
+    )

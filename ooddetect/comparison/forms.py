@@ -78,15 +78,21 @@ def forms(features: Features) -> Forms:
     return _with_slabs(features[folds], features[primitive], features[vacuum])
 
 
-@feature(parents)
+@feature(parents, symmetry)
 def parent_forms(features: Features) -> Forms:
-    """The forms of the perfect crystals that each structure may come from."""
+    """The forms of the perfect crystals that each structure may come from.
+
+    A superstructure with a symmetry of its own and no defect is a polymorph, and no snapshot.
+    """
     found = features[parents]
-    if not len(found.rms):
+    owners = ragged.owners(found.offsets)
+    shaken = (features[symmetry].space_groups <= 1) | (ragged.counts_of(features[folds].offsets) > 1)
+    rows = np.flatnonzero(shaken[owners] | (found.defects > 0))
+    if not len(rows):
         return no_forms(len(features))
-    chains = fold(found.cells)
-    plain = forms_of(chains, ragged.owners(found.offsets), len(features))
-    return plain._replace(blur=np.repeat(found.rms, np.diff(chains.offsets)))
+    chains = fold(found.cells.take(rows))
+    plain = forms_of(chains, owners[rows], len(features))
+    return plain._replace(blur=found.rms[rows].repeat(ragged.counts_of(chains.offsets)))
 
 
 @feature(forms, symmetry, parents, bragg_intensity)
@@ -96,7 +102,7 @@ def asymmetric_forms(features: Features) -> Forms:
         return no_forms(len(features))
     own = features[forms]
     owners = ragged.owners(own.offsets)
-    single = (features[symmetry].space_groups == 1) & (np.diff(features[parents].offsets) == 0)
+    single = (features[symmetry].space_groups == 1) & (ragged.counts_of(features[parents].offsets) == 0)
     rows = np.flatnonzero((single & ~(features[bragg_intensity] < LIQUID_INTENSITY))[owners])
     return select(own, rows, owners[rows], len(features))
 

@@ -37,10 +37,13 @@ REACH = 0.5
 SITES_PER_MISS = 7  # One site in so many may find no partner, having met a defect.
 SAMPLED_SITES = 256
 MIN_CLUSTER_RADIUS_ANGSTROM = 0.6
+# A tilted perovskite nearly repeats as the cubic one does, but its true translations are smoother. How much
+# rougher than the smoothest the others may be: a factor, and a margin in Å.
+ROUGHNESS = ((1.12, 0.01), (1.4, 0.05), (1.0, math.inf))
 
 
 class Averages(NamedTuple):
-    """Up to two for each cell: by its smoothest translations, then by all that hold at all."""
+    """A few for each cell: by its smoothest translations, and then by ever rougher ones."""
 
     owners: np.ndarray
     cells: Cells  # a site for each cluster
@@ -50,7 +53,7 @@ class Averages(NamedTuple):
 
 
 def averages_of(cells: Cells) -> Averages:
-    most, sites = 2 * len(cells.lattices), 2 * len(cells.kinds)
+    most, sites = len(ROUGHNESS) * len(cells.lattices), len(ROUGHNESS) * len(cells.kinds)
     owners, repeats = np.empty((2, most), np.int64)
     out = Averages(owners, room_for(most, sites), repeats, np.empty(most), np.empty(sites, np.int64))
     count = _average_all(cells, out)
@@ -67,13 +70,13 @@ def _average_all(cells: Cells, out: Averages) -> int:
         smoothest, previous = math.inf, 1
         for shift in range(len(shifts)):
             smoothest = min(smoothest, shifts[shift, 3])
-        # A tilted perovskite nearly repeats as the cubic one does. Its true translations are smoother.
-        for limit in (1.4 * smoothest + 0.05, math.inf):
+        for factor, margin in ROUGHNESS:
+            limit = factor * smoothest + margin
             lattice, repeats = _finer_lattice(cell.lattice, shifts, limit)
             if repeats <= previous:
                 continue
             unit, previous = spacing(cell.lattice, len(cell.kinds)), repeats
-            radius = min(0.45 * unit, max(MIN_CLUSTER_RADIUS_ANGSTROM, 3 * smoothest))
+            radius = min(0.45 * unit, max(MIN_CLUSTER_RADIUS_ANGSTROM, 2.2 * smoothest))
             members = out.members[out.cells.offsets[stored] :]
             average, rms = _clusters(reduced(cell, lattice), radius, members)
             store(out.cells, stored, average)
@@ -134,7 +137,9 @@ def _refined(cell: Cell, grid: Grid, shift: Vector, within: Sphere, hits: np.nda
         paired += 1  # Welford's running mean and variance
         squares += dot(miss, miss) * (paired - 1) / paired
         shift = add(shift, times(scale(miss, 1 / paired), to_fractional))
-    return shift, math.sqrt(squares / max(paired - 1, 1))
+    rms = math.sqrt(squares / max(paired - 1, 1))
+    # One or two misses are what a defect costs any translation. More suggest a false one.
+    return shift, math.hypot(rms, within.radius * math.sqrt(max(missed - 2, 0) / sampled))
 
 
 @leaf
@@ -202,6 +207,5 @@ def _clusters(cell: Cell, radius: float, members: np.ndarray) -> tuple[Cell, flo
             put(coords, clusters, center)
             kinds[clusters], sources[clusters], members[clusters] = cell.kinds[seed], cell.sources[seed], size
             clusters += 1
-    return Cell(cell.lattice, coords[:clusters], kinds[:clusters], sources[:clusters]), math.sqrt(
-        squares / count
-    )
+    rms = math.sqrt(squares / max(count - clusters, 1))
+    return Cell(cell.lattice, coords[:clusters], kinds[:clusters], sources[:clusters]), rms

@@ -40,7 +40,7 @@ class Bonds(NamedTuple):
 
     @property
     def coordination(self) -> np.ndarray:
-        return np.diff(self.offsets)
+        return ragged.counts_of(self.offsets)
 
 
 def surroundings_of(cells: Cells) -> Surroundings:

@@ -4,15 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ooddetect import ragged, records
+from ooddetect import ragged
 from ooddetect.crystal.average import MAX_RMS, Averages, averages_of
 from ooddetect.crystal.cells import Cells, room_for
 
 MAX_STRAYS = 0.13  # of the sites; beyond this it is another compound, or a melt
 # Many ordered compounds lack one site in twenty, so that many defects count only with further evidence.
-DILUTE_DENSITY, MAX_DENSITY = 0.025, 0.07
+DILUTE_DENSITY, MAX_DENSITY = 0.021, 0.07
 MIN_CELLS_PER_DEFECT = 8
 UNRELAXED_RMS = 0.002
+SIMILAR_RMS = 1.15
 COLD_RMS = 0.04  # Below this, a site out of place is a defect rather than a vibration.
 
 
@@ -20,35 +21,83 @@ class Parents(NamedTuple):
     offsets: np.ndarray  # (structures + 1,); a structure's likeliest parent comes first
     cells: Cells
     rms: np.ndarray  # (parents,); of the sites about the parent's, over (V/N)^⅓
+    defects: np.ndarray  # (parents,); how many sites differ from it
+    uncertainties: np.ndarray  # (parents,); of its positions, in Å
     defect_densities: np.ndarray  # (structures,); defects per site of the parent, 0 where none is found
 
     def take(self, rows: np.ndarray) -> "Parents":
         kept, offsets = ragged.select_rows(self.offsets, rows)
-        return Parents(offsets, self.cells.take(kept), self.rms[kept], self.defect_densities[rows])
+        return Parents(
+            offsets,
+            self.cells.take(kept),
+            self.rms[kept],
+            self.defects[kept],
+            self.uncertainties[kept],
+            self.defect_densities[rows],
+        )
+
+
+class Reading(NamedTuple):
+    """One way to tell an average's host sites from its strays."""
+
+    average: int
+    hosts: np.ndarray
+    defects: int
 
 
 def parents_of(cells: Cells) -> Parents:
     averages, densities = averages_of(cells), np.zeros(len(cells.lattices))
-    parents, owners, spreads = [room_for(0, 0)], [], []
+    by_owner: dict[int, list[Reading]] = {}
     for index in np.flatnonzero(averages.rms <= MAX_RMS).tolist():
-        owner, repeats = int(averages.owners[index]), averages.repeats[index]
-        for hosts, defects in _readings(averages, index):
-            density = defects / (repeats * hosts.sum())
-            isolated = repeats >= MIN_CELLS_PER_DEFECT * defects or averages.rms[index] < UNRELAXED_RMS
-            if owners[-1:] != [owner] and density <= (MAX_DENSITY if isolated else DILUTE_DENSITY):
-                densities[owner] = density
-            parents.append(averages.cells.take(np.array([index])).keep_sites(hosts))
-            owners.append(owner)
-            spreads.append(averages.rms[index])
-    offsets = ragged.offsets_from_counts(np.bincount(np.array(owners, np.int64), minlength=len(densities)))
-    return Parents(offsets, records.concatenate(parents), np.array(spreads, np.float64), densities)
+        by_owner.setdefault(int(averages.owners[index]), []).extend(_readings(averages, index))
+    readings: list[Reading] = []
+    for owner, own in by_owner.items():
+        if own:
+            # The likeliest has the fewest defects and, unless that spreads the sites, the smallest cell.
+            spread = SIMILAR_RMS * min(averages.rms[reading.average] for reading in own) + UNRELAXED_RMS
+            own.sort(
+                key=lambda r: (r.defects, averages.rms[r.average] > spread, -averages.repeats[r.average])
+            )
+            densities[owner] = _defect_density(averages, own[0])
+            readings += own
+    if not readings:
+        return Parents(
+            np.zeros(len(densities) + 1, np.int64),
+            room_for(0, 0),
+            np.zeros(0),
+            np.zeros(0),
+            np.zeros(0),
+            densities,
+        )
+    chosen = np.array([reading.average for reading in readings])
+    parents = averages.cells.take(chosen).keep_sites(np.concatenate([reading.hosts for reading in readings]))
+    offsets = ragged.offsets_from_counts(np.bincount(averages.owners[chosen], minlength=len(densities)))
+    rms = averages.rms[chosen]
+    return Parents(
+        offsets,
+        parents,
+        rms,
+        np.array([reading.defects for reading in readings], float),
+        rms * parents.spacings / np.sqrt(averages.repeats[chosen]),
+        densities,
+    )
 
 
-def _readings(averages: Averages, index: int) -> list[tuple[np.ndarray, int]]:
-    """Return each way to tell an average's host sites from its strays, with the count of defects."""
+def _defect_density(averages: Averages, reading: Reading) -> float:
+    repeats = averages.repeats[reading.average]
+    density = reading.defects / (repeats * reading.hosts.sum())
+    isolated = (
+        repeats >= MIN_CELLS_PER_DEFECT * reading.defects or averages.rms[reading.average] < UNRELAXED_RMS
+    )
+    return density if density <= (MAX_DENSITY if isolated else DILUTE_DENSITY) else 0.0
+
+
+def _readings(averages: Averages, index: int) -> list[Reading]:
     span = slice(*averages.cells.offsets[index : index + 2])
     members, kinds, repeats = averages.members[span], averages.cells.kinds[span], averages.repeats[index]
     choices = [2 * members > repeats]
+    if (members == repeats).all():
+        return [Reading(index, choices[0], 0)]
     if (
         tied := 2 * members == repeats
     ).any():  # A half-filled site is a substitution, vacancy or interstitial.
@@ -61,5 +110,7 @@ def _readings(averages: Averages, index: int) -> list[tuple[np.ndarray, int]]:
         if hosts.any() and strays <= MAX_STRAYS * members.sum():
             balance = np.bincount(kinds, surplus)
             unbalanced = max(balance[balance > 0].sum(), -balance[balance < 0].sum())
-            readings.append((hosts, int(strays if averages.rms[index] < COLD_RMS else unbalanced)))
+            readings.append(
+                Reading(index, hosts, int(strays if averages.rms[index] < COLD_RMS else unbalanced))
+            )
     return readings

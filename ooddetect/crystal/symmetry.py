@@ -20,9 +20,10 @@ os.environ.setdefault("SPGLIB_WARNING", "OFF")  # It would print from C, for eve
 import spglib
 
 TOLERANCE_ANGSTROM = 0.1
-CLEARLY_WITHIN, CLEARLY_BEYOND = 0.07, 0.102  # Å; for an operation's error
+CLEARLY_WITHIN, CLEARLY_BEYOND = 0.08, 0.102  # Å; for an operation's error
 CLEAR_FOLD_ANGSTROM = 0.05  # spglib measures from one atom, which can double a fold's error.
 NOISE_FOLD_ANGSTROM = 0.2
+BLUR_FACTOR, MAX_BLURRED_TOLERANCE_ANGSTROM = 5.0, 0.6
 MAX_SPGLIB_SITES = 400  # It can take a minute on a few thousand imperfect ones.
 _GENERIC_METRIC = np.array([[1.0, 0.1, 0.2], [0.1, 1.3, 0.15], [0.2, 0.15, 1.7]])
 
@@ -52,13 +53,22 @@ def symmetry_of(folds: Folds, valid: np.ndarray) -> Symmetry:
         if answer := _ask_spglib(cells.take(np.array([row]))):
             symmetry.space_groups[row], symmetry.prototypes[row] = answer
 
-    # Like spglib, tighten the tolerance until the operations form a group.
-    tolerance = TOLERANCE_ANGSTROM
-    while len(rows := np.flatnonzero(symmetry.space_groups == 0)) and tolerance > EXACT_ANGSTROM:
-        tolerance *= 0.8
-        rest = cells.take(rows)
-        retried = _identify(rest, find_operations(rest, np.full(len(rows), tolerance), 1.0))
-        symmetry.space_groups[rows], symmetry.prototypes[rows] = retried
+    return _tightened(symmetry, cells, tolerances)
+
+
+def blurred_symmetry(cells: Cells, uncertainties: np.ndarray) -> Symmetry:
+    """The symmetry of cells whose positions are averages, known only to within these many Å."""
+    tolerances = np.clip(BLUR_FACTOR * uncertainties, TOLERANCE_ANGSTROM, MAX_BLURRED_TOLERANCE_ANGSTROM)
+    return _tightened(_identify(cells, find_operations(cells, tolerances, 1.0)), cells, tolerances)
+
+
+def _tightened(symmetry: Symmetry, cells: Cells, tolerances: np.ndarray) -> Symmetry:
+    """Where the operations form no group, tighten the tolerance until they do, as spglib does."""
+    while len(rows := np.flatnonzero((symmetry.space_groups == 0) & (tolerances > EXACT_ANGSTROM))):
+        tolerances, rest = 0.8 * tolerances, cells.take(rows)
+        symmetry.space_groups[rows], symmetry.prototypes[rows] = _identify(
+            rest, find_operations(rest, tolerances[rows], 1.0)
+        )
     return symmetry
 
 

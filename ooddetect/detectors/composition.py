@@ -83,7 +83,7 @@ class CompositionDetector(Detector):
         self, given: Composition, census: Census, held_out: bool
     ) -> tuple[np.ndarray, list[Finding], np.ndarray]:
         offsets, numbers, _, fractions = given
-        starts, arity, total = offsets[:-1], np.diff(offsets), census.size - held_out
+        starts, arity, total = offsets[:-1], ragged.counts_of(offsets), census.size - held_out
         moments = census.fractions.at(numbers)
         counts, _, sigmas = moments.without(fractions) if held_out else moments
         known = counts > 0
@@ -148,7 +148,7 @@ class CompositionDetector(Detector):
 
 def _take_census(own: Composition) -> Census:
     offsets, numbers, _, fractions = own
-    size, arity = len(offsets) - 1, np.diff(offsets)
+    size, arity = len(offsets) - 1, ragged.counts_of(offsets)
     moments = Moments.by_group(fractions, numbers, TABLE_SIZE)
     ordered, bounds = fractions[np.lexsort((fractions, numbers))], ragged.offsets_from_counts(moments.size)
     ends = np.column_stack([bounds[:-1], bounds[:-1] + 1, bounds[1:] - 2, bounds[1:] - 1])

@@ -74,7 +74,7 @@ class ConditionDetector(Detector):
             "defects",
             "out",
             "defects where training has none, or far more of them",
-            {"threshold": 1.5, "training_share": 0.01},
+            {"threshold": 1.5, "training_share": 0.015},
         ),
     )
 

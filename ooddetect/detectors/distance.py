@@ -15,9 +15,19 @@ DISTANCE_SIGMA_FLOOR = 0.01  # Each block of a descriptor has a total variance o
 FARTHEST = 1e6  # in σ; keeps the descriptor of an absurd cell within float32
 
 
+def column_sigmas(block: np.ndarray) -> np.ndarray:
+    """`block.std(axis=0)`, without its float64 copy of what may be gigabytes."""
+    mean = block.mean(axis=0, dtype=np.float64)
+    squares = sum(
+        np.square(part - mean).sum(axis=0) for part in np.array_split(block, 1 + len(block) // 8192)
+    )
+    return np.sqrt(squares / len(block))
+
+
 class Scaler(NamedTuple):
     centers: np.ndarray
     factors: np.ndarray
+    floors: np.ndarray | None = None  # of each column's σ, if that is what it is measured in
 
     @classmethod
     def fit(cls, blocks: Sequence[np.ndarray], floors: Sequence[np.ndarray | float]) -> "Scaler":
@@ -25,7 +35,7 @@ class Scaler(NamedTuple):
 
         A block that is constant in training has no scale to be measured in, so it is left out.
         """
-        sigmas = [block.std(axis=0, dtype=np.float64) for block in blocks]
+        sigmas = [column_sigmas(block) for block in blocks]
         units = [np.maximum(sigma, floor) for sigma, floor in zip(sigmas, floors, strict=True)]
         variances = np.array([np.sum((sigma / unit) ** 2) for sigma, unit in zip(sigmas, units, strict=True)])
         varies = variances > 1e-4
@@ -37,6 +47,9 @@ class Scaler(NamedTuple):
         return cls(
             np.concatenate([block.mean(axis=0, dtype=np.float64) for block in blocks]),
             np.concatenate(factors),
+            np.concatenate(
+                [np.broadcast_to(floor, len(unit)) for floor, unit in zip(floors, units, strict=True)]
+            ),
         )
 
     def apply(self, blocks: Sequence[np.ndarray]) -> np.ndarray:
@@ -44,6 +57,16 @@ class Scaler(NamedTuple):
         points -= self.centers.astype(np.float32)
         points *= self.factors.astype(np.float32)
         return np.clip(points, -FARTHEST, FARTHEST, out=points)
+
+    def held_out_stretch(self, spread: Moments, points: np.ndarray) -> np.ndarray:
+        """How much longer each axis would be, for each of these training points, had it been left out.
+
+        An outlier widens the σ that it is measured in, and a query has no such help.
+        """
+        if self.floors is None:
+            return np.ones_like(points)
+        floors = np.maximum(self.floors * self.factors, 1e-30)
+        return np.maximum(spread.sigma, floors) / np.maximum(spread.without(points).sigma, floors)
 
 
 class DistanceDetector(TailDetector):

@@ -11,8 +11,8 @@ from ooddetect.composition import formulas
 from ooddetect.crystal import geometry, magpie
 from ooddetect.crystal.nearest import PointIndex, index_points
 from ooddetect.detectors.base import Scores, State
-from ooddetect.detectors.distance import DistanceDetector, Scaler
-from ooddetect.detectors.statistics import held_out_sample
+from ooddetect.detectors.distance import DistanceDetector, Scaler, column_sigmas
+from ooddetect.detectors.statistics import Moments, held_out_sample
 from ooddetect.errors import InputError, SettingsError
 from ooddetect.features import Feature, Features
 
@@ -39,10 +39,15 @@ class KnnDetector(DistanceDetector):
         scaler, k = self.fit_scaler(blocks), max(1, min(self.settings["k"], len(training) - 1))
         arrays, sample = index_points(scaler.apply(blocks)), held_out_sample(len(training))
         index = PointIndex(arrays)
+        spread = Moments(np.array(len(training)), np.zeros(1), column_sigmas(index.points))
 
         def held_out(part: np.ndarray) -> np.ndarray:
-            rows = sample[part]
-            return index.nearest(index.points[rows], k, np.column_stack([rows, rows + 1]))[1].mean(axis=1)
+            rows, points = sample[part], index.points[sample[part]]
+            nearest, _ = index.nearest(points, k, np.column_stack([rows, rows + 1]))
+            gaps = (index.points[nearest] - points[:, None]) * scaler.held_out_stretch(spread, points)[
+                :, None
+            ]
+            return np.linalg.norm(gaps, axis=2).mean(axis=1)
 
         return {"scaler": scaler, "index": arrays, "k": k} | self.calibration(
             training.in_parallel(held_out, len(sample))

@@ -72,7 +72,9 @@ class Finding:
 
 def margin_under(values: np.ndarray, limits: np.ndarray | float) -> np.ndarray:
     """Return (limit − value) / limit."""
-    return np.round(limits - values, ROUNDING) / np.maximum(np.abs(limits), SMALLEST_LIMIT)
+    return np.rint((limits - values) * 10.0**ROUNDING) / (
+        10.0**ROUNDING * np.maximum(abs(limits), SMALLEST_LIMIT)
+    )
 
 
 class Verdicts(NamedTuple):
@@ -86,12 +88,13 @@ def judge(findings: Sequence[Finding], severities: Mapping[str, str], count: int
     """Combine findings: the worst severity wins, and its rules are named first."""
     graded = [(severity_of(finding, severities), finding) for finding in findings]
     decisive = [finding for severity, finding in graded if severity == "out"]
-    margins = np.fmin.reduce([finding.margins for finding in decisive] + [np.full(count, np.nan)])
-    statuses = np.full(count, "in", object)
+    active = decisive + [finding for severity, finding in graded if severity == "near"]
+    table = np.array([finding.margins for finding in active]).reshape(len(active), count)
+    margins = np.fmin.reduce(table[: len(decisive)], initial=np.nan)
+    statuses = np.array(["in"] * count, object)
     fired: dict[int, list[Finding]] = {}
-    for finding in decisive + [finding for severity, finding in graded if severity == "near"]:
-        for row in np.flatnonzero(finding.fired).tolist():
-            fired.setdefault(row, []).append(finding)
+    for rank, row in zip(*(axis.tolist() for axis in (table < 0).nonzero()), strict=True):
+        fired.setdefault(row, []).append(active[rank])
     rules, reasons = [""] * count, [""] * count
     for row, found in fired.items():
         clauses = [clause for finding in found for clause in finding.reason(row).split("; ")]

@@ -84,7 +84,7 @@ def _value(feature: Feature[Any], features: Features) -> Any:
         if feature.is_built_in:
             raise
         raise PluginError(
-            f"The feature {feature.name} failed on {features.batch.ids[0]}: {described(error)}. "
+            f"The feature {feature.name} failed on {features.batch.ids[0]}: {described(error).rstrip('.')}. "
             "Fix it, or leave its detector out with `--detectors`."
         ) from error
 

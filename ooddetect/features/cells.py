@@ -4,12 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ooddetect import ragged
 from ooddetect.crystal import validity as limits
 from ooddetect.crystal.cells import Cells, cells_of
 from ooddetect.crystal.order import bragg_intensities
 from ooddetect.crystal.parents import Parents, parents_of
 from ooddetect.crystal.primitive import Folds, fold
-from ooddetect.crystal.symmetry import Symmetry, symmetry_of
+from ooddetect.crystal.symmetry import NOISE_FOLD_ANGSTROM, Symmetry, blurred_symmetry, symmetry_of
 from ooddetect.crystal.vacuum import Vacuum, vacuum_of
 from ooddetect.elements import SYMBOLS
 from ooddetect.features.base import Features, feature
@@ -67,13 +68,14 @@ def parents(features: Features) -> Parents:
 def lasting_symmetry(features: Features) -> Symmetry:
     """The cell's symmetry or, in P1, which a warm crystal shares with a melt, that of its parent."""
     own, found = features[symmetry], features[parents]
-    rows = np.flatnonzero((own.space_groups == 1) & (np.diff(found.offsets) > 0))
+    rows = np.flatnonzero((own.space_groups == 1) & (ragged.counts_of(found.offsets) > 0))
     if not len(rows):
         return own
     groups, prototypes = own.space_groups.copy(), own.prototypes.copy()
-    groups[rows], prototypes[rows] = symmetry_of(
-        fold(found.cells.take(found.offsets[rows])), features[validity].valid[rows]
-    )
+    likeliest = found.offsets[rows]
+    chains = fold(found.cells.take(likeliest))
+    smallest = chains.cells.take(chains.within(NOISE_FOLD_ANGSTROM))
+    groups[rows], prototypes[rows] = blurred_symmetry(smallest, found.uncertainties[likeliest])
     return Symmetry(groups, prototypes)
 
 
@@ -85,7 +87,9 @@ def vacuum(features: Features) -> Vacuum:
 @feature(primitive, symmetry, parents, vacuum)
 def bragg_intensity(features: Features) -> np.ndarray:
     """NaN where symmetry or a parent already shows long-range order, and where it can't be told."""
-    open_question = (features[symmetry].space_groups <= 1) & (np.diff(features[parents].offsets) == 0)
+    open_question = (features[symmetry].space_groups <= 1) & (
+        ragged.counts_of(features[parents].offsets) == 0
+    )
     rows = np.flatnonzero(open_question & (features[vacuum].dimensions > 0))
     intensities = np.full(len(features), np.nan)
     if len(rows):

@@ -18,7 +18,8 @@ from ooddetect.detectors.base import Detector, Scores, State
 from ooddetect.features import Feature, Features
 from ooddetect.features.chemistry import missing_hydrogen
 
-SNAPSHOT_SITE_TOLERANCE = 0.36  # The farthest of a hundred vibrating atoms is at about 2.5 times their RMS.
+# Heat hardly strains a cell, and the farthest of a hundred vibrating atoms is at about 2.5 times their RMS.
+SNAPSHOT_TOLERANCES: dict[str, Any] = {"length": 0.05, "angle": 2.0, "site": 0.36}
 LEAST_SNAPSHOT_RMS = 1e-4
 
 
@@ -79,7 +80,7 @@ class ParentLeak(MatchingDetector):
 
     def score(self, features: Features) -> Scores:
         averaged = self.matches(features, features[form_features.parent_forms], self.tolerances)
-        loose = self.tolerances._replace(site=SNAPSHOT_SITE_TOLERANCE)
+        loose = self.tolerances._replace(**SNAPSHOT_TOLERANCES)
         shaken = closest(self.matches(features, features[form_features.asymmetric_forms], loose))
         shaken = shaken.take(
             np.flatnonzero((shaken.distances > LEAST_SNAPSHOT_RMS) & (shaken.distances <= MAX_RMS))

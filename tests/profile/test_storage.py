@@ -1,0 +1,98 @@
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from pandas.testing import assert_frame_equal
+
+import ooddetect
+from ooddetect.detectors.knn import KnnDetector
+from ooddetect.errors import ProfileError
+from ooddetect.features import bonding, chemistry
+from ooddetect.packing import ALIGNMENT
+from tests import crystals
+
+RELEASED = Path(__file__).with_name("released")
+
+
+def test_a_saved_profile_gives_the_same_scores(profile, queries, saved):
+    loaded = ooddetect.load(saved)
+    assert_frame_equal(loaded.score(queries), profile.score(queries), check_exact=True)
+    assert json.dumps(loaded.info(), allow_nan=False) == json.dumps(profile.info())
+    loaded.save(saved)
+    assert ooddetect.load(saved).digest == profile.digest
+
+
+def test_any_damage_is_refused_by_name_or_is_in_the_padding(profile, queries, saved):
+    good, refused = saved.read_bytes(), 0
+    places = [*range(0, 80, 4), *np.random.default_rng(0).integers(len(good), size=150)]
+    for place in places:
+        saved.write_bytes(good[:place] + bytes([good[place] ^ 1]) + good[place + 1 :])
+        try:
+            ooddetect.load(saved)
+            assert not any(good[place : place + ALIGNMENT - place % ALIGNMENT])
+        except ProfileError as error:
+            refused += str(saved) in str(error)
+    assert refused > 0.95 * len(places)
+
+
+@pytest.mark.parametrize("keep", [0, 5, 100, -1])
+def test_a_cut_file_is_refused(saved, keep):
+    saved.write_bytes(saved.read_bytes()[:keep])
+    with pytest.raises(ProfileError, match=r"samples\.ood is damaged.*ooddetect fit"):
+        ooddetect.load(saved)
+
+
+def test_a_failed_save_leaves_the_old_file(profile, saved, monkeypatch):
+    before = saved.read_bytes()
+    monkeypatch.setattr("os.fsync", lambda _: (_ for _ in ()).throw(OSError(28, "No space left on device")))
+    with pytest.raises(ProfileError, match="No space left"):
+        profile.with_detectors("scale", config={"scale": {"upper_tail": "off"}}).save(saved)
+    assert (saved.read_bytes(), list(saved.parent.iterdir())) == (before, [saved])
+
+
+def test_workers_use_the_opened_profile_after_its_file_is_replaced(profile, queries, saved):
+    loaded = ooddetect.load(saved)
+    ooddetect.fit(crystals.fcc()).save(saved)
+    assert_frame_equal(loaded.score(queries, workers=2), profile.score(queries))
+
+
+def test_a_changed_feature_is_never_compared_with_its_old_values(
+    profile, queries, saved, monkeypatch, caplog
+):
+    cubed = replace(
+        chemistry.magpie, compute=lambda features: chemistry.magpie.compute(features) ** 3, version=2
+    )
+    monkeypatch.setattr(KnnDetector, "features", lambda _: (cubed, bonding.geometry))
+    expected = ooddetect.fit(profile.training, detectors="knn").score(queries).knn_distance
+    assert ooddetect.load(saved).score(queries).knn_distance.tolist() == expected.tolist()
+    assert [r.args[0] for r in caplog.records] == ["knn"]
+    assert (
+        ooddetect.load(saved).with_structures(queries).digest
+        == ooddetect.fit([profile.training, queries], detectors="default,environment").digest
+    )
+
+
+def test_an_update_equals_a_fresh_fit_and_computes_only_the_new(training, profile, tmp_path, monkeypatch):
+    ooddetect.fit(training[::2], detectors="default,environment").save(tmp_path / "half.ood")
+    half, folded = ooddetect.load(tmp_path / "half.ood"), []
+    original = ooddetect.features.cells.cells_of
+    monkeypatch.setattr(
+        "ooddetect.features.cells.cells_of", lambda batch: folded.extend(batch.ids) or original(batch)
+    )
+    assert half.with_structures(training[1::2]).digest == profile.digest
+    assert sorted(folded) == sorted(training.ids[1::2])
+
+
+@pytest.mark.parametrize("path", sorted(RELEASED.glob("*.ood")), ids=lambda path: path.name)
+def test_profiles_of_every_released_format_open(path):
+    profile = ooddetect.load(path)
+    scores = profile.score([crystals.perovskite(), crystals.fluorite()], temperature=1000)
+    assert profile.size == 3
+    assert scores.leak_match[0] == "BaTiO3"
+    assert scores[["composition_status", "condition_status"]].to_numpy().tolist() == [
+        ["in", "out"],
+        ["out", "out"],
+    ]
+    assert profile.with_structures(crystals.fluorite()).score(crystals.fluorite()).leak_duplicate[0]
