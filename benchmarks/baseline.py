@@ -33,7 +33,11 @@ class Baseline:
     """Whatever concerns the training set is prepared beforehand, and is not timed."""
 
     def __init__(self, training: StructureBatch) -> None:
-        self._training, self._magpie, self._matcher = training, ElementProperty.from_preset("magpie"), StructureMatcher()
+        self._training, self._magpie, self._matcher = (
+            training,
+            ElementProperty.from_preset("magpie"),
+            StructureMatcher(),
+        )
         descriptors = magpie_statistics(composition_of(training))
         self._mean, self._sigma = descriptors.mean(axis=0), descriptors.std(axis=0) + 1e-9
         self._neighbors = NearestNeighbors(n_neighbors=5).fit((descriptors - self._mean) / self._sigma)
@@ -50,7 +54,10 @@ class Baseline:
             for name in set(names) - set(self._reduced):
                 self._reduced[name] = [reduced(as_pymatgen(self._training, row)) for row in self._rows[name]]
             start = time.process_time()
-            descriptors = [self._examine(as_pymatgen(queries, row), self._reduced[name]) for row, name in enumerate(names)]
+            descriptors = [
+                self._examine(as_pymatgen(queries, row), self._reduced[name])
+                for row, name in enumerate(names)
+            ]
             self._neighbors.kneighbors((np.array(descriptors) - self._mean) / self._sigma)
             return (time.process_time() - start) / len(queries)
 
@@ -59,5 +66,9 @@ class Baseline:
             SpacegroupAnalyzer(structure, symprec=0.1).get_space_group_number()
         StructureGraph.from_local_env_strategy(structure, MinimumDistanceNN())
         own = reduced(structure)
-        any(self._matcher.fit(own, other, skip_structure_reduction=True) for other in same_formula if len(other) == len(own))
+        any(
+            self._matcher.fit(own, other, skip_structure_reduction=True)
+            for other in same_formula
+            if len(other) == len(own)
+        )
         return self._magpie.featurize(structure.composition)

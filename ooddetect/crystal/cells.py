@@ -8,9 +8,22 @@ from ooddetect import ragged
 from ooddetect.batch import FULL_OCCUPANCY, StructureBatch
 from ooddetect.crystal.jit import helper, leaf
 from ooddetect.crystal.lattice import niggli
-from ooddetect.crystal.vectors import Matrix, inverse, matrix, product, put, put_matrix, row, times, wrapped
+from ooddetect.crystal.vectors import (
+    Matrix,
+    inverse,
+    matrix,
+    norm,
+    product,
+    put,
+    put_matrix,
+    row,
+    times,
+    wrapped,
+)
+from ooddetect.errors import WorkLimitError
 
 KINDS_PER_MIX = 128
+SHORTEST_PERIOD_ANGSTROM = 0.2
 
 
 class Cell(NamedTuple):
@@ -109,6 +122,10 @@ def store(cells: Cells, index: int, cell: Cell) -> None:
 def reduced(cell: Cell, lattice: Matrix) -> Cell:
     """Return the same sites in the Niggli basis of `lattice`."""
     basis = niggli(lattice)
+    if norm(basis[0]) < SHORTEST_PERIOD_ANGSTROM:  # Every search would run over thousands of images.
+        raise WorkLimitError(
+            "it repeats within 0.2 Å, so its cell is all but flat. Check the lattice, and that it is in Å."
+        )
     change = product(cell.lattice, inverse(basis))
     coords = np.empty((len(cell.kinds), 3))
     for site in range(len(coords)):

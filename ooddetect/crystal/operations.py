@@ -28,6 +28,7 @@ from ooddetect.crystal.vectors import (
 )
 
 MAX_OPERATIONS = 48
+MAX_CANDIDATES = 5000  # More mean a lattice too fine for the tolerance.
 TWELFTHS = 12  # From a suitable origin, every space group's translations are whole twelfths.
 # The ten kinds of rotation by determinant and trace, in the order that `stabilizers` counts them.
 ROTATION_TYPES = ("1", "2", "3", "4", "6", "-1", "m", "-3", "-4", "-6")
@@ -84,6 +85,8 @@ def _search(
     operations = np.empty((MAX_OPERATIONS, 4, 3))
     later_in_orbit = np.zeros(len(cell.kinds), np.bool_)
     seen = kept = 0
+    if len(rotations) > MAX_CANDIDATES:
+        return operations[:0]
     for candidate in range(len(rotations)):
         rotation = matrix(rotations[candidate])
         strain = _lattice_error(sides, corners, product(rotation, cell.lattice))

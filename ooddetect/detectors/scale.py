@@ -11,6 +11,7 @@ from ooddetect.detectors.statistics import Moments, summary, tail_probability
 from ooddetect.features import Features
 
 SIGMA_FLOOR = 0.1  # of the mean
+VOLUME_ROUNDING = 1e-6  # Files keep about six digits, and a copy of the largest cell is not larger than it.
 UNITS = {"atoms": "{:,.0f} atoms", "volume": "{:,.1f} Å³"}
 
 
@@ -62,7 +63,8 @@ class ScaleDetector(Detector):
 
     def _range_findings(self, name: str, values: np.ndarray) -> list[Finding]:
         low, high = self.state["summary"][name]["min"], self.state["summary"][name]["max"]
-        show = UNITS[name].format
+        show, slack = UNITS[name].format, VOLUME_ROUNDING if name == "volume" else 0
+        low, high = low * (1 - slack), high * (1 + slack)
 
         def larger(row: int) -> str:
             return (
@@ -81,12 +83,7 @@ class ScaleDetector(Detector):
 
 
 def _sizes(batch: StructureBatch) -> dict[str, np.ndarray]:
-    # Six digits are what files keep, so a copy of the largest cell is never larger than it.
-    digits = 10.0 ** (np.floor(np.log10(batch.volumes)) - 5)
-    return {
-        "atoms": batch.site_counts.astype(np.float64),
-        "volume": np.round(batch.volumes / digits) * digits,
-    }
+    return {"atoms": batch.site_counts.astype(np.float64), "volume": batch.volumes}
 
 
 def _shift(sizes: dict[str, np.ndarray], moments: dict[str, Moments], held_out: bool) -> np.ndarray:

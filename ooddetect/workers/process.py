@@ -10,6 +10,7 @@ import sys
 import time
 from collections.abc import Callable
 from multiprocessing.connection import wait
+from pathlib import Path
 from typing import Any
 
 from ooddetect.errors import OODDetectError
@@ -31,8 +32,12 @@ class Worker:
     """A spawned process that answers one request at a time. It dies with the thread that made it."""
 
     def __init__(self) -> None:
-        # The current folder comes last, so that a stray numpy.py in it shadows nothing.
-        search_path = sorted(map(os.path.abspath, sys.path), key=os.path.abspath(os.curdir).__eq__)  # noqa: PTH100
+        # The current folder comes last, so that a stray numpy.py in it shadows nothing. If ooddetect itself
+        # was imported from there, it keeps its place: a worker must not run another copy.
+        late = {Path.cwd()} - {Path(__file__).parents[2]}
+        search_path = sorted(
+            (str(Path(entry).absolute()) for entry in sys.path), key=lambda entry: Path(entry) in late
+        )
         ours, theirs = socket.socketpair()
         self._channel = Channel(ours)
         with theirs:

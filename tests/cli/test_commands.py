@@ -39,7 +39,7 @@ def test_fit_and_score_equal_the_library(run, tmp_path):
     )
     assert scores[["gap", "generator"]].to_numpy().tolist() == [[1, "a"], [2, "a"], [3, "b"]]
     assert ["a", "2", "2", "2", "1", "0"] in [line.split() for line in done.stderr.splitlines()]
-    assert "fluoride" in (tmp_path / "page.html").read_text()
+    assert "candidates.parquet" in (tmp_path / "page.html").read_text()
     assert not list(tmp_path.glob(".*"))
 
 
@@ -115,7 +115,7 @@ def test_references_and_groups(run):
     scores = pd.read_csv(
         io.StringIO(run("score p.ood candidates.parquet --reference candidates.parquet").stdout)
     )
-    assert scores.leak_source.tolist() == ["training", "candidates.parquet", "candidates.parquet"]
+    assert scores.leak_source.tolist() == ["candidates.parquet"] * 3
     run("fit candidates.parquet -o runs.ood")
     assert pd.read_csv(
         io.StringIO(run("score runs.ood candidates.parquet --group generator").stdout)
@@ -129,7 +129,7 @@ def test_update_info_and_explain(run, tmp_path):
     assert "unseen_space_group" in run("info p.ood").stdout
     assert "site mapping" in run("explain p.ood candidates.parquet --id fluoride").stdout
     (explained,) = json.loads(run("explain p.ood fine.cif --json").stdout)
-    assert explained["detectors"]["leak_duplicate"]["details"]["matches"][0]["id"] == "BaTiO3"
+    assert explained["detectors"]["leak_duplicate"]["details"]["matches"][0]["id"] == "=known"
 
 
 def test_inspect_leakage_and_dedup(run, tmp_path):

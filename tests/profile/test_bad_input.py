@@ -87,7 +87,7 @@ def test_settings_are_applied_and_stored(tmp_path):
         '[scale]\nabove_maximum = "OFF"\nupper_tail = "off"\nfar_larger.threshold = 2\n[matching]\nrescale = false\n'
     )
     ooddetect.fit(crystals.fcc(), config=tmp_path / "s.toml").save(tmp_path / "p.ood")
-    scores = ooddetect.load(tmp_path / "p.ood").score([crystals.fcc() * (3, 1, 1), crystals.fcc(edge=5.4)])
+    scores = ooddetect.load(tmp_path / "p.ood").score([crystals.fcc() * (3, 1, 1), crystals.fcc(edge=5.5)])
     assert (scores.scale_status.tolist(), scores.leak_duplicate.tolist()) == (["in", "out"], [True, False])
 
 

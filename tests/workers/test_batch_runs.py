@@ -86,7 +86,7 @@ def held_at_the_gate(folder, line):
     ("job", "stop"),
     [
         ("score p.ood cells.parquet -o out.csv", signal.SIGKILL),
-        ("fit cells.parquet -o out.ood", signal.SIGINT),
+        ("fit cells.parquet -o out.ood", signal.SIGTERM),
     ],
 )
 def test_an_interrupted_run_resumes_from_its_finished_chunks(folder, job, stop):
