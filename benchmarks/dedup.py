@@ -35,7 +35,7 @@ def main(folder: Path) -> None:
             folder / "d.csv",
             repeats=3,
         )
-        theirs = seconds(lambda: ferrox.structure.StructureMatcher().deduplicate(texts))
+        theirs = seconds(lambda: ferrox.StructureMatcher().deduplicate(texts))
     show(
         "carbon_24, whole command",
         f"{ours.cpu:8.2f} s    ferrox's call {theirs:.1f} s   {theirs / ours.cpu:.1f}×",

@@ -1,4 +1,4 @@
-"""Write ooddetect/data/elements.csv. Run with `uv run --group matminer scripts/extract_elements.py`."""
+"""Write ooddetect/data/elements.csv. It needs matminer, from the extra `peers`."""
 
 import csv
 from pathlib import Path

@@ -8,7 +8,7 @@ from ooddetect.crystal.magpie import magpie_statistics
 from tests.crystals import as_pymatgen
 
 featurizers = pytest.importorskip(
-    "matminer.featurizers.composition", reason="needs the dependency group `matminer`"
+    "matminer.featurizers.composition", reason="needs matminer, from the extra `peers`"
 )
 
 
