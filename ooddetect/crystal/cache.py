@@ -19,7 +19,7 @@ def _folder() -> Path:
         os.environ.get("NUMBA_CACHE_DIR")
         or os.environ.get("XDG_CACHE_HOME")
         or os.path.expanduser("~/.cache")
-    )  # noqa: PTH111
+    )
     return Path(root, "ooddetect", name)
 
 

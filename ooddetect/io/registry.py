@@ -41,7 +41,14 @@ _SIGNATURES = {
 
 
 def reader_for(file_name: str, extra: Sequence[Reader]) -> Reader | None:
-    return next((one for one in (*extra, *_from_plugins(), *READERS) if _compiled(tuple(one.patterns)).match(file_name)), None)
+    return next(
+        (
+            one
+            for one in (*extra, *_from_plugins(), *READERS)
+            if _compiled(tuple(one.patterns)).match(file_name)
+        ),
+        None,
+    )
 
 
 def reader_called(name: str, extra: Sequence[Reader]) -> Reader:

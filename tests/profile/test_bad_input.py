@@ -59,7 +59,7 @@ def test_absurd_cells_get_a_result_or_a_reason(profile):
         )
     scores = profile.score(cells, workers=2)
     assert not scores.error.str.contains("Error|worker|NaN").any()
-    assert 0.5 < scores.error.isna().mean()
+    assert scores.error.isna().mean() > 0.5
     assert (scores.structure_status[scores.error.isna() & ~scores.valid.fillna(True)] == "out").all()
 
 
