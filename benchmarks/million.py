@@ -58,7 +58,8 @@ def main(folder: Path) -> None:
         opened, size = time.perf_counter() - start, (folder / "large.ood").stat().st_size / 2**30
         show(
             f"fit {profile.size:,}",
-            f"{fits[-1].wall:8.1f} s    peak {fits[-1].peak_mib / 1024:.2f} GiB, file {size:.2f} GiB, opens in {opened:.2f} s",
+            f"{fits[-1].wall:8.1f} s    peak {fits[-1].peak_mib / 1024:.2f} GiB, "
+            f"file {size:.2f} GiB, opens in {opened:.2f} s",
         )
         cost = seconds(lambda profile=profile: profile.score(queries, workers=1))
         show("  score against it", f"{cost / len(queries) * 1e3:8.3f} ms   {cost / usual:.2f} times")

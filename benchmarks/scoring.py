@@ -63,7 +63,8 @@ def main(folder: Path) -> None:
     whole = run(*OODDETECT, "fit", data.path_of("mp_2018.parquet"), "-o", folder / "mp.ood")
     show(
         "fit mp_2018, all cores",
-        f"{whole.wall:8.1f} s    peak {whole.peak_mib:,.0f} MiB, file {(folder / 'mp.ood').stat().st_size / 2**20:,.0f} MiB",
+        f"{whole.wall:8.1f} s    peak {whole.peak_mib:,.0f} MiB, "
+        f"file {(folder / 'mp.ood').stat().st_size / 2**20:,.0f} MiB",
     )
     many = StructureBatch.concatenate([*sets.values(), data.load("mp_20"), data.load("perov_5"), training])
     peaks = []

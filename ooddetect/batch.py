@@ -91,7 +91,7 @@ class StructureBatch:
             occupancies=shares,
             columns=dict(columns or {}),
         )
-        stated = {row: batch.errors[row] for row in np.flatnonzero(~batch.ok)}
+        stated = {row: batch.errors[row] for row in np.flatnonzero(~batch.ok).tolist()}
         return batch.with_errors(find_faults(batch) | stated)
 
     @classmethod

@@ -4,7 +4,7 @@ A record has a row for each structure. If it has `offsets`, these say which rows
 to each structure. One laid out otherwise has a `take` of its own.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import Any, TypeVar, get_type_hints
 
@@ -13,7 +13,7 @@ import numpy as np
 from ooddetect import ragged
 
 T = TypeVar("T")
-_hints = cache(get_type_hints)
+_hints: Callable[[type], dict[str, Any]] = cache(get_type_hints)
 
 
 def concatenate(parts: Sequence[Any], name: str = "") -> Any:

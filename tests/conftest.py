@@ -27,7 +27,7 @@ def mp(data):
 
 @pytest.fixture(scope="session")
 def holdout(mp):
-    """Four fifths of the Materials Project, the rest, the profile of the former and the scores of the latter."""
+    """Four fifths of the Materials Project with their profile, and the rest with their scores."""
     import ooddetect
     from benchmarks.data import holdout
 

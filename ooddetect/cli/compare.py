@@ -125,7 +125,8 @@ def dedup(
 
     size, count = len(found.groups), int(found.kept.sum())
     terminal.say(
-        f"Kept {count:,} of {size:,} structures: {size - count:,} are duplicates, in {len(set(found.groups)):,} groups in all."
+        f"Kept {count:,} of {size:,} structures: {size - count:,} are duplicates, "
+        f"in {len(set(found.groups)):,} groups in all."
     )
     if found.notice:
         terminal.say(found.notice)
@@ -147,4 +148,4 @@ def _shared_groups(train: "StructureBatch", test: "StructureBatch", column: str)
         raise InputError(f"Not every entry has a value in the column {column!r}. Add it with --join.")
     known = set(train.labels(column))
     shared = [label for label in test.labels(column) if label in known]
-    return f"{len(shared):,} of {len(test):,} test structures share their {column} with training ({len(set(shared)):,} values)."
+    return f"{len(shared):,} of {len(test):,} test structures share their {column} with training."

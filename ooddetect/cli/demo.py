@@ -40,7 +40,6 @@ def demo() -> None:
         profile.save(path := Path(folder, "demo.ood"))
         with Server([path]) as server, ooddetect.Client(server.address) as client:
             served = [row for part in client.score_batches([candidates]) for row in part.to_pylist()]
-    out.print(
-        f"\nThrough a gRPC server at {server.address}: {'the same' if served == rows else 'DIFFERENT'} results."
-    )
+    outcome = "the same" if served == rows else "DIFFERENT"
+    out.print(f"\nThrough a gRPC server at {server.address}: {outcome} results.")
     out.print("Next: ooddetect fit TRAINING -o my.ood, then ooddetect score my.ood CANDIDATES")

@@ -50,5 +50,6 @@ class KeptColumns:
             return values.cast(kind) if name in batch.columns else pa.nulls(len(batch), kind)
         except pa.ArrowException as error:
             raise InputError(
-                f"The column {name!r} starts as {kind} and holds {values.type} near {batch.ids[0]}. Give it one type."
+                f"The column {name!r} starts as {kind} and holds {values.type} near {batch.ids[0]}. "
+                "Give it one type."
             ) from error

@@ -34,7 +34,7 @@ _reading = functools.partial(option, panel="Reading")
 
 
 def shared_options(**groups: Callable[..., Any]) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Give a command each group's parameters as options. It gets the group's result, if it has that parameter."""
+    """Give a command each group's parameters as options, and its result if the command takes that."""
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         own = inspect.signature(command).parameters
@@ -107,7 +107,7 @@ Scheduler = Annotated[str | None, option("Run on the Dask cluster of this schedu
 
 @contextmanager
 def batch_run(output: Path | None, address: str | None) -> Iterator[None]:
-    """Use the cluster, if there is one, and keep finished chunks beside the output in case of an interruption."""
+    """Use the cluster, if there is one, and keep finished chunks beside the output."""
     from ooddetect.workers.execution import scheduler
     from ooddetect.workers.journal import resumable
 

@@ -94,7 +94,7 @@ class Summary:
         if found:
             yield f"  leaks: {', '.join(found)}"
         if unchecked := self.counts["leak_duplicate"][None]:
-            yield f"Duplicates were not checked for {unchecked:,} entries: that needs a structure, and the leak flags."
+            yield f"Duplicates were not checked for {unchecked:,} entries."
         if invalid := self.counts["valid"][False]:
             yield f"{invalid:,} cells are not valid: their atoms overlap, or they are impossibly dense."
         if missing := self.counts["missing_hydrogen"][True]:

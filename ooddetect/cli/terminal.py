@@ -2,6 +2,7 @@
 
 import re
 import sys
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -113,16 +114,20 @@ def note_first_run() -> None:
         say("First run: compiling the kernels, which takes under a minute.")
 
 
-def read_whole(inputs: Sequence[str], reading: "ReadOptions") -> "StructureBatch":
-    import warnings
+@contextmanager
+def warnings_said() -> Iterator[None]:
+    """Print the library's warnings as plain messages, each once."""
+    with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
+        yield
+    for message in dict.fromkeys(str(warning.message) for warning in caught or ()):
+        say(message)
 
+
+def read_whole(inputs: Sequence[str], reading: "ReadOptions") -> "StructureBatch":
     from ooddetect.io import read
 
-    with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
-        batch = read(inputs, **vars(reading))
-    for warning in caught or ():
-        say(str(warning.message))
-    return batch
+    with warnings_said():
+        return read(inputs, **vars(reading))
 
 
 @contextmanager

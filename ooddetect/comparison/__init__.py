@@ -1,1 +1,1 @@
-"""Which structures are the same crystal, or nearly: the search under the leak flags, `leakage` and `dedup`."""
+"""Which structures are the same crystal: the search under the leak flags, `leakage` and `dedup`."""

@@ -50,7 +50,7 @@ class Collection:
         return find_frames(self.batch)
 
     def relation(self, tolerances: Tolerances | None) -> tuple[list[Listing], np.ndarray]:
-        """Return what matches what, and the groups. With no tolerances asked for, frames match only strictly."""
+        """Return what matches what, and the groups. With no tolerances, frames match only strictly."""
         if tolerances is None and self.frames.any():
             listings = [self.listing(STANDARD).within(np.where(self.frames, -1, 0)), self.listing(STRICT)]
             return listings, groups_of(listings, self.threads)

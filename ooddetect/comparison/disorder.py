@@ -15,7 +15,7 @@ from ooddetect.crystal.tolerances import Tolerances
 from ooddetect.elements import TABLE_SIZE
 
 ROUNDING = 1e-6
-# A supercell's vectors may each be off by this many of the small cell's (V/N)^⅓, if that is the tighter limit.
+# However long a supercell's vectors are, they may be off by at most this many (V/N)^⅓.
 MAX_SUPERCELL_SLACK = 1.0
 
 
@@ -53,7 +53,7 @@ class Listing:
 
     @cached_property
     def element_sets(self) -> tuple[np.ndarray, np.ndarray]:
-        """Bit masks for each form: the elements that it holds at all, and those that a match must hold too."""
+        """Bit masks for each form: the elements that it holds, and those that a match must hold."""
         batch, cells = self.batch, self.catalog.cells(np.arange(len(self.catalog.rows)))
         sites = np.repeat(batch.offsets[self.catalog.owners], cells.site_counts) + cells.sources
         occupants, offsets = ragged.select_rows(batch.occupant_offsets, sites)
@@ -66,7 +66,7 @@ class Listing:
 def disordered_candidates(
     first: Listing, second: Listing, forms: np.ndarray
 ) -> Iterator[tuple[int, np.ndarray]]:
-    """Yield each of these forms of `first` with those of `second` whose elements fit, one or both disordered."""
+    """Yield forms of `first` with those of `second` whose elements fit, one or both disordered."""
     ours, theirs = first.catalog, second.catalog
     ordered, disordered = len(ours.keys), theirs.disordered
     for form in (forms if len(disordered) else forms[forms >= ordered]).tolist():
@@ -79,7 +79,7 @@ def disordered_candidates(
 
 
 def same_within_occupancy(source: MixedCell, target: MixedCell, tolerances: Tolerances) -> Alignment | None:
-    """Return how the target lies on the source, if paired sites' occupancies all agree within the tolerance."""
+    """Return how the target lies on the source, if paired occupancies agree within the tolerance."""
     alike = np.abs(target.mixes[:, None] - source.mixes).max(axis=2) <= tolerances.occupancy + ROUNDING
     if (alike @ source.sites < target.sites).any() or (target.sites @ alike < source.sites).any():
         return None

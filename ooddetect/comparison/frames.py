@@ -36,7 +36,7 @@ def find_frames(batch: StructureBatch) -> np.ndarray:
 
 
 def _energies(batch: StructureBatch) -> np.ndarray:
-    """The total energy. Databases give formation energies for true duplicates too, and those always differ."""
+    """The total energy. Databases give true duplicates formation energies, which always differ."""
     energies = np.full(len(batch), np.nan)
     for name, column in batch.columns.items():
         words = name.lower()

@@ -57,9 +57,9 @@ def dedup(
     skip_errors: bool = False,
     **options: Any,
 ) -> "pd.DataFrame":
-    """Return each structure's `group`, its `representative`, and whether it is `kept`. Options as for `leakage`.
+    """Return each structure's `group`, its `representative`, and whether it is `kept`.
 
-    Unless a preset or a tolerance is given, frames of one cell match only by the strict preset.
+    The options are those of `leakage`. With no preset or tolerance, frames of one cell match only strictly.
     """
     return to_frame(_deduplication(structures, preset, workers, skip_errors, options).table())
 
@@ -111,7 +111,7 @@ class Deduplication:
         )
 
     def ladder(self) -> tuple[int, dict[str, int]]:
-        """Return how many structures were compared, and how many groups they form at ever tighter tolerances."""
+        """Return how many structures were compared, and their groups at ever tighter tolerances."""
         found = self.collection
         compared = ~found.frames | (found.primitive_sizes <= MAX_LADDER_FRAME_SITES)
         groups, counts = np.zeros(len(compared), np.int64), {}

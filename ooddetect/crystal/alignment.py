@@ -14,7 +14,7 @@ import numpy as np
 
 from ooddetect.crystal.cells import Cell, anchor_site
 from ooddetect.crystal.grid import ANY_KIND, Grid, Sphere, build_grid, sites_near, sphere
-from ooddetect.crystal.jit import helper, leaf
+from ooddetect.crystal.jit import helper, integer, leaf
 from ooddetect.crystal.lattice import angles, from_parameters, lengths, spacing
 from ooddetect.crystal.overlay import SMALL_CELL, falls_in_hole
 from ooddetect.crystal.transport import Routes, transport
@@ -140,7 +140,7 @@ def _gather(
     """List each target site's possible partners, and return how many sites were done before one had none."""
     hits, count = source.hits, 0
     for site in range(len(target.kinds)):
-        point, kind = add(times(row(target.coords, site), basis), shift), np.int64(target.kinds[site])
+        point, kind = add(times(row(target.coords, site), basis), shift), integer(target.kinds[site])
         start, count = (
             count,
             sites_near(source.grid, point, within, ANY_KIND if alike.size else kind, hits, count),

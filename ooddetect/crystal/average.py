@@ -11,7 +11,7 @@ import numpy as np
 
 from ooddetect.crystal.cells import Cell, Cells, cell_at, kind_counts, reduced, room_for, store
 from ooddetect.crystal.grid import Grid, Sphere, build_grid, nearest_site, sites_near, sphere
-from ooddetect.crystal.jit import helper, kernel, leaf
+from ooddetect.crystal.jit import helper, integer, kernel, leaf
 from ooddetect.crystal.lattice import niggli, spacing
 from ooddetect.crystal.vectors import (
     Matrix,
@@ -128,7 +128,7 @@ def _refined(cell: Cell, grid: Grid, shift: Vector, within: Sphere, hits: np.nda
     for step in range(sampled):
         site = step * len(cell.kinds) // sampled
         point = add(row(cell.coords, site), shift)
-        partner, miss, _ = nearest_site(grid, point, within, np.int64(cell.kinds[site]), hits)
+        partner, miss, _ = nearest_site(grid, point, within, integer(cell.kinds[site]), hits)
         if partner < 0:
             missed += 1
             if missed > min(sampled // SITES_PER_MISS, 3 + step // 3):
@@ -194,7 +194,7 @@ def _clusters(cell: Cell, radius: float, members: np.ndarray) -> tuple[Cell, flo
         center = row(cell.coords, seed)
         for step in range(4):  # Move to the middle of the cluster, then claim it.
             near = min(
-                sites_near(grid, center, within, np.int64(cell.kinds[seed]), hits, np.int64(0)), len(hits)
+                sites_near(grid, center, within, integer(cell.kinds[seed]), hits, integer(0)), len(hits)
             )
             total, size = (0.0, 0.0, 0.0), 0
             for hit in range(near):

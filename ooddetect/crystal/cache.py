@@ -15,11 +15,9 @@ def _folder() -> Path:
     sources = sorted(Path(__file__).parent.glob("*.py"))
     stamps = [(str(path), path.stat().st_mtime_ns) for path in sources]
     name = hashlib.sha256(repr((stamps, sys.version, sys.prefix)).encode()).hexdigest()[:16]
-    root = (
-        os.environ.get("NUMBA_CACHE_DIR")
-        or os.environ.get("XDG_CACHE_HOME")
-        or os.path.expanduser("~/.cache")
-    )
+    # Unlike pathlib's, this expansion doesn't raise for a user with no home.
+    home = os.path.expanduser("~/.cache")  # noqa: PTH111
+    root = os.environ.get("NUMBA_CACHE_DIR") or os.environ.get("XDG_CACHE_HOME") or home
     return Path(root, "ooddetect", name)
 
 

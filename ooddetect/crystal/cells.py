@@ -95,7 +95,7 @@ def cells_of(batch: StructureBatch) -> Cells:
     sources = (np.arange(len(owner)) - batch.offsets[owner]).astype(np.int32)
     # A read-only or strided array is another type to numba, and would compile every kernel again.
     offsets, lattices, coords = (
-        np.require(a, requirements="CW") for a in (batch.offsets, batch.lattices, batch.frac_coords)
+        np.require(a, requirements=("C", "W")) for a in (batch.offsets, batch.lattices, batch.frac_coords)
     )
     return Cells(offsets, lattices, coords, kinds, sources)
 

@@ -126,7 +126,7 @@ def _describe_neighbors(
 
 @kernel
 def angular_order(bonds: Bonds) -> np.ndarray:
-    """Return each site's q₁, and the squares of q₂, q₄ and q₆ (Steinhardt et al., Phys. Rev. B 28, 784, 1983).
+    """Return each site's q₁, and the squares of q₂, q₄ and q₆ (Steinhardt et al., PRB 28, 784, 1983).
 
     Such a square is the mean of a Legendre polynomial over all pairs of bonds.
     """

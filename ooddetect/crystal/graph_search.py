@@ -61,7 +61,7 @@ def graph_keys(graphs: Graphs) -> np.ndarray:
 
 def _spread_out(counts: np.ndarray) -> np.ndarray:
     """Choose landmarks as k-means++ does, so that they follow the data and keep apart."""
-    random, chosen, gaps = np.random.default_rng(0), [], np.ones(len(counts))
+    random, chosen, gaps = np.random.default_rng(0), list[int](), np.ones(len(counts))
     while len(chosen) < LANDMARKS and gaps.any():
         chosen.append(random.choice(len(counts), p=gaps**2 / np.sum(gaps**2)))
         gaps = np.minimum(gaps, site_costs(counts, counts[chosen[-1:]])[:, 0])
@@ -114,7 +114,7 @@ def _bounds(graphs: Graphs, band: np.ndarray, queries: Graphs, query: int, enoug
 
 @leaf
 def _block_costs(own: np.ndarray, counts: np.ndarray, size: int, costs: np.ndarray) -> None:
-    """`site_cost` in a form that vectorizes, by 2 max(a, b) = a + b + |a − b|. The last row gets the least."""
+    """`site_cost` vectorized, by 2 max(a, b) = a + b + |a − b|. The last row gets the least."""
     cheapest = costs[len(own)]
     for kind in range(size):
         cheapest[kind] = 1
@@ -208,7 +208,7 @@ def _search(
                 high, size = min(high, int(STEPS * least) + 2), 0
                 for graph in range(count):
                     band[size] = graph
-                    size += np.uint64(steps[graph] - low) < np.uint64(high - low)
+                    size += (low <= steps[graph]) & (steps[graph] < high)
                 for graph, bound in zip(band[:size], _bounds(graphs, band[:size], queries, query, least)):  # noqa: B905
                     waiting[queued], bounds[queued] = graph, bound
                     queued += bound <= least and graph != excluded[query]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ooddetect.crystal.cells import Cell
-from ooddetect.crystal.jit import helper, leaf
+from ooddetect.crystal.jit import helper, integer, leaf
 from ooddetect.crystal.lattice import fractional_reach, spacing
 from ooddetect.crystal.vectors import Matrix, Vector, dot, put, row, times, wrapped
 
@@ -117,7 +117,7 @@ def nearest_site(
     grid: Grid, point: Vector, within: Sphere, kind: int, hits: np.ndarray
 ) -> tuple[int, Vector, float]:
     """Return the nearest site within the sphere (or −1), the vector to it and its length."""
-    count = min(sites_near(grid, point, within, kind, hits, np.int64(0)), len(hits))
+    count = min(sites_near(grid, point, within, kind, hits, integer(0)), len(hits))
     if count == 0:
         return -1, (0.0, 0.0, 0.0), math.inf
     best = 0

@@ -210,7 +210,7 @@ def _count_below(ascending: np.ndarray, value: float) -> int:
 
 @leaf
 def find_bases(vectors: LatticeVectors, shape: Shape, cells: int, found: np.ndarray) -> int:
-    """Count the integer bases of this shape that span `cells` unit cells, and store those that fit `found`."""
+    """Count the bases of this shape that span so many cells, and store as many as `found` holds."""
     indices, directions, sizes = vectors
     least, most = shape.least_cosines, shape.most_cosines
     a_start, a_stop = _between(sizes, shape.shortest[0], shape.longest[0])

@@ -9,7 +9,7 @@ from ooddetect import ragged
 from ooddetect.crystal.alignment import align, source_of
 from ooddetect.crystal.cells import Cell, Cells, cell_at
 from ooddetect.crystal.components import join, root
-from ooddetect.crystal.jit import helper, kernel, leaf
+from ooddetect.crystal.jit import helper, integer, kernel, leaf
 from ooddetect.crystal.lattice import (
     Shape,
     all_bases,
@@ -139,7 +139,7 @@ def _match_ranges(
     stretch, slack, spanning = 1 + tolerances.length, math.radians(tolerances.angle), len(parents) > 0
     shapes, lattices = np.empty((len(targets.owners), 4, 3)), np.empty((len(targets.owners), 3, 3))
     for index in range(len(shapes)):
-        lattice = _scaled(matrix(targets.cells.lattices[index]), np.int64(1), tolerances.rescale)
+        lattice = _scaled(matrix(targets.cells.lattices[index]), integer(1), tolerances.rescale)
         sides = lengths(lattice)
         shape = shape_within(
             scale(sides, 1 / stretch), scale(sides, stretch), angles(lattice), (slack, slack, slack)

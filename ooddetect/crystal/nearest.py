@@ -47,9 +47,8 @@ class PointIndex:
         if self._sketches is None:
             self._stored = arrays["clusters"]  # FAISS reads it in place, so it must outlive the index.
             try:
-                self._clusters = faiss.read_index(
-                    faiss.ZeroCopyIOReader(faiss.swig_ptr(self._stored), self._stored.size)
-                )
+                reader = faiss.ZeroCopyIOReader(faiss.swig_ptr(self._stored), self._stored.size)  # type: ignore[attr-defined]
+                self._clusters: Any = faiss.read_index(reader)
             except RuntimeError:
                 log.warning("This FAISS can't read the profile's index, so it is being rebuilt.")
                 self._clusters = _cluster(_sketch(self.points, self._axes))
@@ -104,7 +103,7 @@ def _sketch(points: np.ndarray, axes: np.ndarray) -> np.ndarray:
 
 
 def _cluster(sketches: np.ndarray) -> Any:
-    index = faiss.index_factory(sketches.shape[1], f"IVF{int(4 * len(sketches) ** 0.5)},Flat")
+    index: Any = faiss.index_factory(sketches.shape[1], f"IVF{int(4 * len(sketches) ** 0.5)},Flat")
     index.cp.niter, index.cp.max_points_per_centroid = 8, 64
     with _one_thread(matrix_products=True):
         index.train(sketches)

@@ -6,7 +6,7 @@ import numpy as np
 
 from ooddetect.crystal.cells import Cells, cell_at
 from ooddetect.crystal.grid import ANY_KIND, build_grid, sites_near, sphere
-from ooddetect.crystal.jit import kernel
+from ooddetect.crystal.jit import integer, kernel
 from ooddetect.crystal.lattice import spacing
 from ooddetect.crystal.vectors import put, row
 from ooddetect.errors import WorkLimitError
@@ -54,7 +54,7 @@ def _collect(cells: Cells, cutoffs: np.ndarray, offsets: np.ndarray, hits: np.nd
         for site in range(len(cell.kinds)):
             start, count = (
                 count,
-                sites_near(grid, row(cell.coords, site), within, np.int64(ANY_KIND), hits, count),
+                sites_near(grid, row(cell.coords, site), within, integer(ANY_KIND), hits, count),
             )
             if count > MAX_PAIRS:
                 return count
@@ -85,9 +85,7 @@ def _nearest(cells: Cells, ignored: np.ndarray, distances: np.ndarray) -> None:
         for site in range(len(cell.kinds)):
             within, least = guess, np.inf
             while True:
-                count = sites_near(
-                    grid, row(cell.coords, site), within, np.int64(ANY_KIND), hits, np.int64(0)
-                )
+                count = sites_near(grid, row(cell.coords, site), within, integer(ANY_KIND), hits, integer(0))
                 if count > len(hits):
                     hits = np.empty((2 * count, 5))
                     continue

@@ -7,7 +7,7 @@ import numpy as np
 
 from ooddetect.crystal.cells import Cell, Cells, anchor_site, cell_at
 from ooddetect.crystal.grid import sphere
-from ooddetect.crystal.jit import helper, kernel, leaf
+from ooddetect.crystal.jit import helper, integer, kernel, leaf
 from ooddetect.crystal.lattice import all_bases, angles, echelon, lattice_vectors, lengths, shape_within
 from ooddetect.crystal.overlay import mismatch, overlay_of
 from ooddetect.crystal.vectors import (
@@ -79,7 +79,7 @@ def _search(
     arms = _arms(sides, sides)
     slack = scale((1 / arms[0], 1 / arms[1], 1 / arms[2]), 1.2 * reach)
     shape = shape_within(subtract(sides, margin), add(sides, margin), corners, slack)
-    rotations = all_bases(lattice_vectors(cell.lattice, shape.shortest, shape.longest), shape, np.int64(1))
+    rotations = all_bases(lattice_vectors(cell.lattice, shape.shortest, shape.longest), shape, integer(1))
 
     overlay, within, anchor = overlay_of(cell), sphere(cell.lattice, reach), anchor_site(cell.kinds)
     operations = np.empty((MAX_OPERATIONS, 4, 3))
@@ -110,7 +110,8 @@ def _search(
                     later_in_orbit[other] |= overlay.images[other] < other
                 break
         if least < math.inf and seen < MAX_OPERATIONS:
-            errors[seen] = least
+            # Another reduced basis, which spglib may have chosen, can show up to twice the strain.
+            errors[seen] = max(least, min(2 * strain, tolerance))
             seen += 1
     for site in range(len(stabilizers)):
         stabilizers[site] *= not later_in_orbit[site]

@@ -7,7 +7,7 @@ import numpy as np
 
 from ooddetect.crystal.cells import Cell
 from ooddetect.crystal.grid import Grid, Sphere, build_grid, nearest_site, sphere
-from ooddetect.crystal.jit import helper, leaf
+from ooddetect.crystal.jit import helper, integer, leaf
 from ooddetect.crystal.vectors import Matrix, Vector, add, inverse, put, row, subtract, times
 
 SMALL_CELL = 64
@@ -66,7 +66,7 @@ def mismatch(overlay: Overlay, rotation: Matrix, shift: Vector, within: Sphere) 
     worst = 0.0
     for site in range(count):
         point = add(times(row(cell.coords, site), rotation), shift)
-        image, miss, distance = nearest_site(grid, point, within, np.int64(cell.kinds[site]), hits)
+        image, miss, distance = nearest_site(grid, point, within, integer(cell.kinds[site]), hits)
         if image < 0:
             put(hole, 0, point)
             hole[0, 3] = cell.kinds[site]

@@ -153,7 +153,7 @@ def _average_along(overlay: Overlay, shift: Vector) -> tuple[Cell, float]:
 
 @leaf
 def _hermite(triangular: np.ndarray) -> Matrix:
-    """The one basis of a triangular basis's lattice with a positive diagonal and least negative entries above."""
+    """The Hermite form of a triangular basis: a positive diagonal, and small negative entries above."""
     a, b, c = matrix(triangular)
     a, b, c = scale(a, np.sign(a[0])), scale(b, np.sign(b[1])), scale(c, np.sign(c[2]))
     a = subtract(a, scale(b, np.ceil(a[1] / b[1])))

@@ -7,7 +7,7 @@ import numpy as np
 from ooddetect import ragged
 from ooddetect.crystal.bonds import IMAGE_STRIDE, Bonds
 from ooddetect.crystal.cells import Cells
-from ooddetect.crystal.jit import kernel, leaf
+from ooddetect.crystal.jit import integer, kernel, leaf
 
 SHELL_COUNTS = (
     "first-shell sites",
@@ -57,7 +57,7 @@ def graphs_of(cells: Cells, counts: np.ndarray) -> Graphs:
 
 
 @leaf
-def _slot(nodes: np.ndarray, marks: np.ndarray, node: int, fresh: int) -> int:
+def _slot(nodes: np.ndarray, marks: np.ndarray, node: int, fresh: int) -> np.uint64:
     """Find a node's place in a hash table. Marks under `fresh` are of earlier centres, and count as empty."""
     slot = (np.uint64(node) * np.uint64(0x2545F4914F6CDD1D)) >> np.uint64(40) & np.uint64(len(nodes) - 1)
     while (marks[slot] >= fresh) & (nodes[slot] != node):
@@ -77,7 +77,7 @@ def _count_shells(bonds: Bonds, numbers: np.ndarray, most: int, slots: int, coun
     nodes, marks, queue = np.zeros(slots, np.int64), np.full(slots, -1), np.empty((2 * most, 2), np.int64)
     for center in range(len(numbers)):
         fresh = 3 * center  # A node's mark is this plus its shell.
-        slot = _slot(nodes, marks, np.int64(0), fresh)
+        slot = _slot(nodes, marks, integer(0), fresh)
         nodes[slot], marks[slot], queue[0, 0], queue[0, 1] = 0, fresh, center, 0
         start, stop, queued = 0, 1, 1
         for shell in range(3):

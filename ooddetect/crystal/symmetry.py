@@ -50,7 +50,7 @@ def symmetry_of(folds: Folds, valid: np.ndarray) -> Symmetry:
     unclear = ((found.errors > CLEARLY_WITHIN) & np.isfinite(found.errors)).any(axis=1)
     unclear |= (symmetry.space_groups == 0) | (folds.within(CLEARLY_BEYOND) > chosen)
     for row in np.flatnonzero(unclear & valid & (cells.site_counts <= MAX_SPGLIB_SITES)):
-        if answer := _ask_spglib(cells.take(np.array([row]))):
+        if answer := ask_spglib(cells.take(np.array([row]))):
             symmetry.space_groups[row], symmetry.prototypes[row] = answer
 
     return _tightened(symmetry, cells, tolerances)
@@ -96,11 +96,11 @@ def _prototype(number: int, orbits: tuple[tuple[int, int], ...]) -> str:
     return prototype_label(symbol, point_group, tuple(sorted(map(tuple, species.values()))))
 
 
-def _ask_spglib(cell: Cells) -> tuple[int, str | None] | None:
+def ask_spglib(cell: Cells) -> tuple[int, str | None] | None:
     with warnings.catch_warnings(action="ignore"):
         try:
             dataset = spglib.get_symmetry_dataset(
-                (cell.lattices[0], cell.coords, cell.kinds), TOLERANCE_ANGSTROM
+                (cell.lattices[0].tolist(), cell.coords.tolist(), cell.kinds.tolist()), TOLERANCE_ANGSTROM
             )
         except spglib.SpglibError:
             return None
@@ -128,7 +128,12 @@ def _name(exact: bytes) -> int:
             )
         except spglib.SpglibError:
             return 0
-    return group.number if group else 0
+    # For operations that are no group, spglib may name a smaller one.
+    return (
+        group.number
+        if group and POINT_GROUPS[_space_group_types()[group.number][1]][1] == len(operations)
+        else 0
+    )
 
 
 @cache

@@ -44,9 +44,8 @@ def tolerances_from(preset: str | None, changes: Mapping[str, Any]) -> Tolerance
             raise SettingsError(
                 f"The {name} tolerance is {value}. It must be over 0 and at most {UPPER_LIMITS[name]}."
             )
-    return PRESETS[preset]._replace(
-        **{k: float(v) if k in UPPER_LIMITS else bool(v) for k, v in changes.items()}
-    )
+    typed: dict[str, Any] = {k: float(v) if k in UPPER_LIMITS else bool(v) for k, v in changes.items()}
+    return PRESETS[preset]._replace(**typed)
 
 
 def asked_tolerances(preset: str | None, options: dict[str, Any]) -> Tolerances | None:

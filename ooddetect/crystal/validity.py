@@ -6,7 +6,7 @@ import numpy as np
 
 from ooddetect.crystal.cells import KINDS_PER_MIX, Cells, cell_at
 from ooddetect.crystal.grid import ANY_KIND, build_grid, sites_near, sphere
-from ooddetect.crystal.jit import kernel
+from ooddetect.crystal.jit import integer, kernel
 from ooddetect.crystal.vectors import row
 from ooddetect.elements import COVALENT_RADII
 
@@ -42,7 +42,7 @@ def _find_clashes(cells: Cells, rows: np.ndarray, radii: np.ndarray, out: Clashe
             # The larger atom of a pair finds it.
             radius = radii[cell.kinds[site]]
             within = sphere(cell.lattice, max(MIN_DISTANCE_ANGSTROM, 2 * MIN_SHARE_OF_RADII * radius))
-            count = sites_near(grid, row(cell.coords, site), within, np.int64(ANY_KIND), hits, np.int64(0))
+            count = sites_near(grid, row(cell.coords, site), within, integer(ANY_KIND), hits, integer(0))
             for hit in range(min(count, len(hits))):
                 other, distance = int(hits[hit, 4]), np.sqrt(hits[hit, 3])
                 if cell.kinds[other] >= KINDS_PER_MIX or (other == site and distance < 1e-6):

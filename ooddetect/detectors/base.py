@@ -22,7 +22,7 @@ class Scores:
     p: np.ndarray | None = None
     findings: Sequence[Finding] = ()
     columns: Mapping[str, np.ndarray] = field(default_factory=dict)  # NaN, None or masked where unknown
-    # Added to each reason. A NaN shift is `unknown`: for this reason or, with none, as a fault of the detector.
+    # Added to each reason. A NaN shift is `unknown`: for this reason or, with none, as a fault.
     remarks: Sequence[str] | np.ndarray | None = None
 
 
@@ -57,7 +57,7 @@ class Detector:
         return (cls.__dict__.get("__doc__") or "").strip().partition("\n")[0]
 
     def features(self) -> Sequence[Feature[Any]]:
-        """The features that `fit` and `score` use. For a training set, the workers compute them beforehand."""
+        """The features that `fit` and `score` use. The workers compute a training set's beforehand."""
         return ()
 
     def inputs(self) -> Sequence[str]:

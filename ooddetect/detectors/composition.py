@@ -110,10 +110,12 @@ class CompositionDetector(Detector):
         def unseen(row: int) -> str:
             span = slice(offsets[row], offsets[row + 1])
             names = [SYMBOLS[z] for z in numbers[span][~known[span]]]
-            return f"{', '.join(names)} {'occurs' if len(names) == 1 else 'occur'} in none of {total:,} training structures"
+            verb = "occurs" if len(names) == 1 else "occur"
+            return f"{', '.join(names)} {verb} in none of {total:,} training structures"
 
         def rare(row: int) -> str:
-            return f"{SYMBOLS[numbers[rarest[row]]]} occurs in only {counts[rarest[row]]:,} of {total:,} training structures"
+            at = rarest[row]
+            return f"{SYMBOLS[numbers[at]]} occurs in only {counts[at]:,} of {total:,} training structures"
 
         def beyond(row: int) -> str:
             at = worst[row]

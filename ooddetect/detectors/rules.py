@@ -73,7 +73,7 @@ class Finding:
 def margin_under(values: np.ndarray, limits: np.ndarray | float) -> np.ndarray:
     """Return (limit − value) / limit."""
     return np.rint((limits - values) * 10.0**ROUNDING) / (
-        10.0**ROUNDING * np.maximum(abs(limits), SMALLEST_LIMIT)
+        10.0**ROUNDING * np.maximum(np.abs(limits), SMALLEST_LIMIT)
     )
 
 

@@ -56,7 +56,7 @@ class ScaleDetector(Detector):
         tail = spread["median"] + self.limit("upper_tail") * (spread["q3"] - spread["q1"])
 
         def in_tail(row: int) -> str:
-            return f"{atoms[row]:,.0f} atoms is far above the training median of {spread['median']:g} (limit {tail:g})"
+            return f"{atoms[row]:,.0f} atoms is over {tail:g}, with a training median of {spread['median']:g}"
 
         findings.append(Finding.above("upper_tail", atoms, tail, in_tail))
         return Scores(shift, tail_probability(self.state["held_out"], shift), findings)

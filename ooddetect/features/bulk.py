@@ -77,7 +77,7 @@ def _compute(wanted: Sequence[Feature[Any]], batch: StructureBatch) -> Computed:
 
 
 def _value(feature: Feature[Any], features: Features) -> Any:
-    """A plugin's failure stops the job. Leaving a sound structure out for it would hide that one's duplicates."""
+    """A plugin's failure stops the job. Leaving a sound structure out would hide its duplicates."""
     try:
         return features[feature]
     except Exception as error:

@@ -26,12 +26,13 @@ def blaming(detector: str) -> Iterator[None]:
         raise
     except (Exception, SystemExit) as error:
         raise PluginError(
-            f"The detector {detector} failed: {type(error).__name__}: {error}. Fix it, or leave it out with `--detectors`."
+            f"The detector {detector} failed: {type(error).__name__}: {error}. "
+            "Fix it, or leave it out with `--detectors`."
         ) from error
 
 
 def features_of(detectors: Sequence[Detector]) -> list[Feature[Any]]:
-    """Return each feature that the detectors declare, once. Features are shared by name, so none may clash."""
+    """Return each declared feature once. Features are shared by name, so none may clash."""
     declared: list[Feature[Any]] = []
     for detector in detectors:
         with blaming(detector.name):

@@ -68,8 +68,8 @@ def _require(
 ) -> None:
     if name not in classes:
         raise PluginError(
-            f"The profile {file.path} needs the detector {name!r}, from {record['plugin']}. Install that plugin, "
-            "give its file with `--plugin`, or leave it out with `--detectors`."
+            f"The profile {file.path} needs the detector {name!r}, from {record['plugin']}. "
+            "Install that plugin, give its file with `--plugin`, or leave it out with `--detectors`."
         )
     if record["version"] > classes[name].version:
         raise PluginError(

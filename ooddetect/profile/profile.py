@@ -130,7 +130,7 @@ class Profile:
     def explain(
         self, structures: Any, *, detectors: Selection | None = None, **reading: Any
     ) -> list[dict[str, Any]]:
-        """Return, for each structure, every rule with its value and limit, and the nearest training entries."""
+        """Return, for each structure, every rule's value and limit, and the nearest entries."""
         parts = InlinePool(lambda: self.run).map([read(structures, **reading)], detectors, True)
         return [explanation for part in parts for explanation in part]
 
@@ -157,7 +157,7 @@ class Profile:
     def with_structures(
         self, structures: Any, *, workers: int | None = None, skip_errors: bool = False, **reading: Any
     ) -> "Profile":
-        """Return what a fresh fit on the training set and these would give. Only their features are computed."""
+        """Return what a fresh fit with these added would give. Only their features are computed."""
         from ooddetect.profile.building import extend
 
         batch = read(structures, **reading)

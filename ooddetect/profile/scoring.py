@@ -83,7 +83,8 @@ def detector_columns(detector: Detector, features: Features) -> Columns:
     for finding in scores.findings:
         if finding.rule not in detector.settings["rules"] or finding.margins.shape != (count,):
             raise PluginError(
-                f"its finding {finding.rule!r} must be of a declared rule, and has shape {finding.margins.shape} for {count} structures"
+                f"its finding {finding.rule!r} must be of a declared rule, "
+                f"and has shape {finding.margins.shape} for {count} structures"
             )
     columns = {
         name: _checked(scores.columns[name], kind, count, name) for name, kind in detector.columns.items()

@@ -42,7 +42,7 @@ class ProfileFile:
         self.path = path
         with self._naming_faults(), path.open("rb") as file:
             self._status = os.fstat(file.fileno())
-            # Copy-on-write pages are shared between workers, and spare numba a second, read-only, compilation.
+            # Copy-on-write pages are shared by workers, and spare numba a read-only compilation.
             data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY) if self._status.st_size else b""
             self._content = Unpacked(np.frombuffer(data, np.uint8))
             if verify:
@@ -69,5 +69,6 @@ class ProfileFile:
             ) from error
         except DamageError as error:
             raise ProfileError(
-                f"{self.path} is damaged, or is not a profile: {error}. Copy it again, or make one with `ooddetect fit`."
+                f"{self.path} is damaged, or is not a profile: {error}. "
+                "Copy it again, or make one with `ooddetect fit`."
             ) from error

@@ -36,7 +36,8 @@ class Layout:
             for name, kind in columns_of(detector).items():
                 if name in columns or kind not in COLUMN_TYPES:
                     raise PluginError(
-                        f"The column {name!r} of {detector.name} is taken, or is not str, float, int or bool. Change it."
+                        f"The column {name!r} of {detector.name} is taken, "
+                        "or is not str, float, int or bool. Change it."
                     )
                 columns[name] = kind
         columns |= dict.fromkeys(

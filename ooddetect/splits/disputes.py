@@ -4,7 +4,7 @@ import numpy as np
 
 from ooddetect.crystal.cells import cells_of
 from ooddetect.crystal.operations import find_operations
-from ooddetect.crystal.symmetry import MAX_SPGLIB_SITES, TOLERANCE_ANGSTROM, _ask_spglib
+from ooddetect.crystal.symmetry import MAX_SPGLIB_SITES, TOLERANCE_ANGSTROM, ask_spglib
 from ooddetect.features import Features, feature
 from ooddetect.features.cells import folds, primitive, symmetry, validity
 
@@ -23,6 +23,6 @@ def disputed(features: Features) -> np.ndarray:
     for row in np.flatnonzero(
         doubtful & features[validity].valid & (batch.site_counts <= MAX_SPGLIB_SITES)
     ).tolist():
-        answer = _ask_spglib(cells_of(batch[row]))
+        answer = ask_spglib(cells_of(batch[row]))
         differs[row] = answer not in (None, (found.space_groups[row], found.prototypes[row]))
     return differs

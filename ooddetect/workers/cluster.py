@@ -96,9 +96,9 @@ def _run_chunk(
     name: str, start: Callable[[], Callable[..., T]], chunk: StructureBatch, args: tuple[Any, ...]
 ) -> list[T]:
     with _lock:
-        pool = _pools[name] = _pools.pop(name, None) or WorkerPool(
-            start, distributed.get_worker().state.nthreads
-        )
+        if name not in _pools:
+            _pools[name] = WorkerPool(start, distributed.get_worker().state.nthreads)
+        pool = _pools[name] = _pools.pop(name)  # now the most recently used
         if len(_pools) > MAX_OPEN_POOLS:
             _pools.pop(next(iter(_pools))).close()
     return pool.submit(chunk, *args).result()

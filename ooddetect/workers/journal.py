@@ -24,7 +24,8 @@ from ooddetect.batch import StructureBatch
 from ooddetect.errors import InputError, SettingsError
 from ooddetect.workers.pool import chunks_of
 
-Item, T = TypeVar("Item"), TypeVar("T")
+Item = TypeVar("Item")
+T = TypeVar("T")
 RECORD = struct.Struct("<32sQI")  # the chunk's hash, the result's length, its CRC-32
 
 log = logging.getLogger(__name__)

@@ -19,6 +19,7 @@ from ooddetect.workers.process import Failure, Worker
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
+S = TypeVar("S", bound=Structures)
 
 CHUNK_STRUCTURES = 256
 CHUNK_SITES = 10_000
@@ -31,7 +32,7 @@ def all_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def chunks_of(batches: Iterable[Structures], structures: int = CHUNK_STRUCTURES) -> Iterator[Structures]:
+def chunks_of(batches: Iterable[S], structures: int = CHUNK_STRUCTURES) -> Iterator[S]:
     for batch in batches:
         if 0 < len(batch) <= structures and batch.site_counts.sum() <= CHUNK_SITES:
             yield batch  # A copy would add to the latency of every small call.

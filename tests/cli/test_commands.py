@@ -30,7 +30,8 @@ def test_demo_shows_each_kind_of_shift_and_a_leak(run):
 def test_fit_and_score_equal_the_library(run, tmp_path):
     assert "assumed static" in run("fit train.parquet -o new.ood --workers 2").stderr
     done = run(
-        "score new.ood candidates.parquet -o scores.parquet --keep gap,generator --by generator --report page.html"
+        "score new.ood candidates.parquet -o scores.parquet --keep gap,generator "
+        "--by generator --report page.html"
     )
     scores = pd.read_parquet(tmp_path / "scores.parquet")
     expected = ooddetect.load(tmp_path / "p.ood").score(tmp_path / "candidates.parquet")

@@ -124,9 +124,15 @@ def test_disorder(profile, literal, share, default, strictest):
 
 @pytest.mark.parametrize(
     ("species", "apart", "edge", "valid"),
-    [(["H", "H"], 0.45, 5, False), (["H", "H"], 0.74, 5, True), (["Ba", "O"], 1.6, 5, False), (["Ba", "O"], 1.8, 5, True),
-     ([{"Ba": 0.5}, {"Ba": 0.5}], 0.3, 5, True), (["H", "H"], 0.75, 1.5, False)],
-)  # fmt: skip
+    [
+        (["H", "H"], 0.45, 5, False),
+        (["H", "H"], 0.74, 5, True),
+        (["Ba", "O"], 1.6, 5, False),
+        (["Ba", "O"], 1.8, 5, True),
+        ([{"Ba": 0.5}, {"Ba": 0.5}], 0.3, 5, True),
+        (["H", "H"], 0.75, 1.5, False),
+    ],
+)
 def test_validity(profile, species, apart, edge, valid):
     row = one_row(profile, Structure(Lattice.cubic(edge), species, [[0, 0, 0], [apart / edge, 0, 0]]))
     assert (row.valid, "unphysical" not in row.structure_rules) == (valid, valid)

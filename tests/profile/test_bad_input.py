@@ -84,7 +84,8 @@ def test_wrong_settings_are_named(options, message):
 
 def test_settings_are_applied_and_stored(tmp_path):
     (tmp_path / "s.toml").write_text(
-        '[scale]\nabove_maximum = "OFF"\nupper_tail = "off"\nfar_larger.threshold = 2\n[matching]\nrescale = false\n'
+        '[scale]\nabove_maximum = "OFF"\nupper_tail = "off"\nfar_larger.threshold = 2\n'
+        "[matching]\nrescale = false\n"
     )
     ooddetect.fit(crystals.fcc(), config=tmp_path / "s.toml").save(tmp_path / "p.ood")
     scores = ooddetect.load(tmp_path / "p.ood").score([crystals.fcc() * (3, 1, 1), crystals.fcc(edge=5.5)])

@@ -110,7 +110,7 @@ class DuplicateLeak(MatchingDetector):
         return self.matches(features, features[forms], self.tolerances)
 
     def _closest_polymorphs(self, features: Features) -> np.ndarray:
-        """The entry of the same formula with the most similar geometry: an unrelaxed cell may relax into it."""
+        """The entry of the same formula with the most similar geometry, which a cell may relax into."""
         known, keys = self.state["formulas"], formula_keys(features[composition])
         starts, stops = ragged.equal_ranges(known["keys"], keys)
         points, names = Scaler(**self.state["scaler"]).apply([features[geometry]]), np.full(len(keys), None)

@@ -1,4 +1,4 @@
-"""What the flags that match structures share, and the near-duplicates: orderings, parents, missing hydrogen."""
+"""Flags that match structures, and the near-duplicates: orderings, parents and missing hydrogen."""
 
 from collections.abc import Sequence
 from functools import cached_property

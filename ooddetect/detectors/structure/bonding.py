@@ -19,7 +19,7 @@ SHOWN_EDITS = 12
 
 
 def learn_graphs(training: Features, sample: np.ndarray) -> tuple[State, np.ndarray, np.ndarray]:
-    """Return the distinct graphs, which of them each entry has, and the sampled ones' distance from the others."""
+    """Return the distinct graphs, each entry's graph, and the sampled ones' distance from the rest."""
     own = training[graphs]
     _, firsts, by_key, counts = np.unique(
         graph_keys(own), return_index=True, return_inverse=True, return_counts=True

@@ -62,7 +62,8 @@ def findings(detector: Detector, features: Features, same_graph: np.ndarray) -> 
         )
 
     def molten(row: int) -> str:
-        return f"it has no long-range order (Bragg intensity {intensity[row]:.2f}), like {among(known['amorphous'])}"
+        others = among(known["amorphous"])
+        return f"it has no long-range order (Bragg intensity {intensity[row]:.2f}), like {others}"
 
     def shaped(row: int) -> str:
         gap = f" ({widths[row]:.1f} Å wide)" if widths[row] else ""
