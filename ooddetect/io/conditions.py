@@ -12,6 +12,7 @@ from ooddetect.io.columns import MISSING, NUMBER, is_blank, plain
 Conversion = tuple[float, float]  # factor, then offset
 
 _CELL = re.compile(rf"({NUMBER})\s*((?:[^\W\d]|[°\ufffd])\S*)?")
+_OTHER_UNIT = re.compile(r"[(\[].*[)\]]$|[_ /](mk|m?ev|mbar|[hT]Pa|m?torr|mmhg|[kp]si)$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class Quantity:
 
     def unit(self, text: str) -> Conversion | None:
         """Return the conversion for a unit, however it is capitalized."""
-        wanted = re.sub(r"^(in_)?(deg(rees)?_?)?", "", plain(unicodedata.normalize("NFKC", text)))
+        wanted = re.sub(r"^(in_)?(deg(rees)?_?|o(?=[cf]$))?", "", plain(unicodedata.normalize("NFKC", text)))
         return next((to for unit, to in self.units.items() if plain(unit) == wanted), None)
 
     def unit_in(self, column: str) -> Conversion | None:
@@ -32,18 +33,25 @@ class Quantity:
         words = plain(column).split("_")
         return self.unit("_".join(words[-2:])) or self.unit(words[-1]) if len(words) > 1 else None
 
+    def has_unknown_unit(self, column: str) -> bool:
+        """Whether a column's name seems to end in a unit, but in none of ours: "P (Mbar)"."""
+        return _OTHER_UNIT.search(column.strip()) is not None and self.unit_in(column) is None
+
+    def is_named_with_unknown_unit(self, column: str) -> bool:
+        return self.has_unknown_unit(column) and self.is_named_by(_OTHER_UNIT.sub("", column.strip()))
+
     def is_named_by(self, column: str) -> bool:
         start = re.match(self.heading, column.strip(), re.IGNORECASE)
         rest = column.strip()[start.end() :] if start else ""
         return start is not None and (not plain(rest) or self.unit(rest) is not None)
 
-    def convert(self, values: np.ndarray, unit: Conversion) -> np.ndarray:
+    def convert(self, values: np.ndarray, unit: Conversion | None) -> np.ndarray:
         """Return float64 in the final unit: NaN where unstated, infinity for what is not a number."""
-        if values.dtype != object and values.ndim == 1:
+        if unit and values.dtype != object and values.ndim == 1:
             return values * unit[0] + unit[1]
         return np.array([self._convert_cell(value, unit) for value in values], dtype=np.float64)
 
-    def _convert_cell(self, value: object, unit: Conversion) -> float:
+    def _convert_cell(self, value: object, unit: Conversion | None) -> float:
         text = str(value).strip().replace("−", "-")
         if is_blank(value) or text.lower() in MISSING:
             return np.nan

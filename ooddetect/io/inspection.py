@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from ooddetect.batch import StructureBatch
 from ooddetect.composition import formulas
 
@@ -13,15 +15,16 @@ def inspect_table(batch: StructureBatch) -> "pa.Table":
     """Return a row for each entry. What is unknown is null, such as the sites of a bare formula."""
     import pyarrow as pa
 
-    no_sites = ~(batch.ok & batch.has_geometry)
-    return pa.table(
-        {
-            "id": pa.array(batch.ids, pa.string()),
-            "formula": pa.array(formulas(batch), pa.string()),
-            "sites": pa.array(batch.site_counts, pa.int64(), mask=no_sites),
-            "ordered": pa.array(batch.ordered, pa.bool_(), mask=no_sites),
-            "temperature_k": pa.array(batch.quantity("temperature_k"), from_pandas=True),
-            "pressure_gpa": pa.array(batch.quantity("pressure_gpa"), from_pandas=True),
-            "error": pa.array(batch.errors, pa.string()),
-        }
-    )
+    from ooddetect.results import arrow_array
+
+    has_sites = batch.ok & batch.has_geometry
+    columns = {
+        "id": (batch.ids, pa.string()),
+        "formula": (np.array(formulas(batch), object), pa.string()),
+        "sites": (np.where(has_sites, batch.site_counts, np.nan), pa.int64()),
+        "ordered": (np.where(has_sites, batch.ordered, np.nan), pa.bool_()),
+        "temperature_k": (batch.quantity("temperature_k"), pa.float64()),
+        "pressure_gpa": (batch.quantity("pressure_gpa"), pa.float64()),
+        "error": (batch.errors, pa.string()),
+    }
+    return pa.Table.from_arrays([arrow_array(*column) for column in columns.values()], list(columns))

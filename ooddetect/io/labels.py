@@ -80,27 +80,37 @@ class Labeller:
         result: np.ndarray | None = None
         faults = {}
         for name in dict.fromkeys(chosen + usual):
+            cells = columns[name]
+            if units := matching([f"{name}_unit", f"{name}_units"], columns):
+                cells = _with_units(cells, columns[units[0]])
             if name in chosen:
+                if not given and quantity.has_unknown_unit(name):
+                    raise InputError(f"Column {name!r} can't be used, {_unknown_unit(quantity)}")
                 conversion = given or quantity.unit_in(name) or (1.0, 0.0)
             elif stated := quantity.unit_in(name) or (None if named else given):
                 conversion = stated
             elif quantity.usual_unit is not None:
                 conversion = quantity.units[quantity.usual_unit]
+            elif units:
+                conversion = None
             else:
                 if result is None:
                     self._report.note(f"Column {name!r} was not used, as it has no unit. Name its unit.")
                 continue
-            values = quantity.convert(columns[name], conversion)
+            values = quantity.convert(cells, conversion)
             result = np.full(len(values), np.nan) if result is None else result
             impossible = np.isinf(values) | (values < CONDITION_FLOORS[quantity.column])
             for row in np.flatnonzero(impossible & np.isnan(result)).tolist():
                 faults[row] = (
-                    f"its {name} is {str(columns[name][row])[:40]!r}, which can't be read as a "
+                    f"its {name} is {str(cells[row])[:40]!r}, which can't be read as a "
                     f"{quantity.name}. Give a plain number and check its unit, or leave it empty."
                 )
             result = np.where(np.isnan(result) & ~impossible, values, result)
         if result is not None:
             columns[quantity.column] = result
+        else:
+            for name in filter(quantity.is_named_with_unknown_unit, columns):
+                self._report.note(f"Column {name!r} was not used, {_unknown_unit(quantity)}")
         return faults
 
     def _declare(self, columns: Columns, count: int) -> None:
@@ -114,3 +124,13 @@ class Labeller:
             if declared or found:
                 texts = as_text(columns.pop(found[0]) if found else [None] * count)
                 columns[name] = np.where(texts.astype(bool), texts, declared)
+
+
+def _with_units(values: np.ndarray, units: np.ndarray) -> np.ndarray:
+    """Return cells such as "25 C", from a column of numbers and the column of their units."""
+    pairs = zip(as_text(values), as_text(units), strict=True)
+    return as_text(value and f"{value} {unit or ''}" for value, unit in pairs)
+
+
+def _unknown_unit(quantity: Quantity) -> str:
+    return f"as its unit is unknown. Convert it to one of {', '.join(quantity.units)}, and name that."

@@ -4,6 +4,7 @@ import os
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields
+from io import IOBase
 from typing import Any
 
 from ooddetect.batch import StructureBatch
@@ -87,6 +88,8 @@ def _flatten(source: Any) -> Iterator[Any]:
         yield from ({"id": name, "structure": structure} for name, structure in source.items())
     elif isinstance(source, StructureBatch | Mapping | bytes) or is_table(source) or is_structure(source):
         yield source
+    elif isinstance(source, IOBase):
+        raise InputError("The input is an open file. Give its path.")
     elif isinstance(source, Iterable):
         for part in source:
             yield from _flatten(part)

@@ -8,6 +8,7 @@ from functools import cache
 from ooddetect import plugins
 from ooddetect.errors import InputError
 from ooddetect.io.formats import cif, delimited, documents, extxyz, through_ase, vasp
+from ooddetect.io.formats.text import encoding_of
 from ooddetect.io.options import Reader
 from ooddetect.io.tables import read_parquet
 
@@ -60,7 +61,7 @@ def reader_called(name: str, extra: Sequence[Reader]) -> Reader:
 
 def recognize(head: bytes) -> str:
     """Name the format of a file whose own name doesn't tell, from its first bytes."""
-    text = head.decode("utf-8-sig", "replace")
+    text = head.decode(encoding_of(head), "replace")
     if delimited.starts_with_header(text):
         return "csv"
     return next((name for name, signature in _SIGNATURES.items() if re.match(signature, text)), "csv")

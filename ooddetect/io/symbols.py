@@ -27,6 +27,7 @@ def atomic_number(symbol: str) -> int:
 def parse_formula(formula: str) -> dict[int, float]:
     """Return the amounts in a formula such as Ca3(PO4)2, Li0.5CoO2 or CuSO4·5H2O, by atomic number."""
     text = unicodedata.normalize("NFKC", formula).strip()
+    text = re.sub(r"(?<=\d),(?=\d)", ".", text)
     if not text:
         raise InputError("its formula is empty. Give one, or remove the row.")
     if re.search(r"\.\d*H2O$", text):

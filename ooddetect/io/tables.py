@@ -77,6 +77,10 @@ def _parts_of_frame(frame: Any) -> list[Any]:
 
 def _native_batch(rows: Any) -> StructureBatch | None:
     """Return None unless every row holds flat lists of matching lengths; rows are then read one by one."""
+    import pyarrow as pa
+
+    if isinstance(rows, pa.Table):
+        (rows,) = rows.combine_chunks().to_batches()
     names = rows.schema.names
     lists = {name: _number_lists(rows[name]) for name in NATIVE_COLUMNS if name in names}
     if None in lists.values() or not lists.keys() >= set(NATIVE_COLUMNS[:3]):
@@ -113,19 +117,23 @@ def _number_lists(array: Any) -> tuple[np.ndarray, np.ndarray] | None:
     """Return the flat values and each row's length, if every row holds a list of numbers."""
     import pyarrow as pa
 
-    array = array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
     if array.null_count or not isinstance(array, pa.ListArray | pa.LargeListArray | pa.FixedSizeListArray):
         return None
     if not (pa.types.is_integer(array.type.value_type) or pa.types.is_floating(array.type.value_type)):
         return None
-    return array.flatten().to_numpy(zero_copy_only=False), array.value_lengths().to_numpy().astype(np.int64)
+    return _numbers(array.flatten()), _numbers(array.value_lengths()).astype(np.int64)
+
+
+def _numbers(array: Any) -> np.ndarray:
+    """Return an array's numbers, with NaN for null. `to_numpy` would import pandas, which is slow."""
+    return np.array(array.to_pylist(), np.float64) if array.null_count else np.from_dlpack(array)
 
 
 def _column(array: Any) -> np.ndarray | None:
     import pyarrow as pa
 
     if pa.types.is_floating(array.type):
-        return array.to_numpy(zero_copy_only=False).astype(np.float64)
+        return _numbers(array).astype(np.float64)
     if lists := _number_lists(array):
         values, lengths = lists
         is_vector = lengths.min() == lengths.max() > 0

@@ -21,6 +21,7 @@ from ooddetect.errors import InputError
 from ooddetect.io.columns import as_text
 from ooddetect.io.formats.cif_writer import cif_text
 from ooddetect.io.formats.extxyz import frame_text
+from ooddetect.results import arrow_array
 
 _ROW_GROUP_ROWS = 16_384
 
@@ -68,11 +69,9 @@ def arrow_column(column: np.ndarray) -> pa.Array:
     """Convert one of a batch's columns, with nulls where it is unstated."""
     if column.ndim == 2:
         return pa.FixedSizeListArray.from_arrays(column.ravel(), column.shape[1])
-    return (
-        pa.array(as_text(column), pa.string())
-        if column.dtype == object
-        else pa.array(column, from_pandas=True)
-    )
+    if column.dtype == object:
+        return arrow_array(as_text(column), pa.string())
+    return pa.array(column, from_pandas=True)
 
 
 def _native_table(batch: StructureBatch) -> pa.Table:
@@ -127,7 +126,7 @@ def _parquet(file: BinaryIO, schema: pa.Schema) -> Iterator[Sink]:
 
 @contextmanager
 def _csv(file: BinaryIO, schema: pa.Schema) -> Iterator[Sink]:
-    names = _csv_cells(pa.array(schema.names, pa.string())).to_pylist()
+    names = _csv_cells(arrow_column(as_text(schema.names))).to_pylist()
 
     def write(table: pa.Table, header: bool = False) -> None:
         text = pa.BufferOutputStream()
@@ -136,7 +135,7 @@ def _csv(file: BinaryIO, schema: pa.Schema) -> Iterator[Sink]:
         file.write(text.getvalue())
         file.flush()
 
-    write(schema.empty_table(), header=True)
+    write(pa.Table.from_batches([], schema), header=True)
     yield write
 
 

@@ -1,5 +1,6 @@
 """One crystal, written by other libraries in each format, reads back as that crystal."""
 
+import io
 import json
 import subprocess
 import sys
@@ -15,8 +16,11 @@ from pymatgen.core import Molecule
 from pymatgen.entries.computed_entries import ComputedStructureEntry
 from pymatgen.io.pwscf import PWInput
 
+import ooddetect
 from ooddetect.composition import formulas
+from ooddetect.errors import InputError
 from ooddetect.io import parse_text, read
+from ooddetect.testing import sample_structures
 
 
 def optimade(structure):
@@ -61,6 +65,19 @@ def table(**cells):
     return pd.DataFrame([{"material_id": "x", **cells}])
 
 
+ASE_FILES = [
+    ("a.cif", "cif", {}),
+    ("a.vasp", "vasp", {"direct": False}),
+    ("XDATCAR", "vasp-xdatcar", {}),
+    ("a.xyz", "extxyz", {}),
+    ("a.traj", "traj", {}),
+    ("a.db", "db", {}),
+    ("a.json", "json", {}),
+    ("geometry.in", "aims", {}),
+    ("a.gen", "gen", {}),
+    ("a.lmp", "lammps-data", {"masses": True}),
+    ("a.pwi", "espresso-in", {"pseudopotentials": dict.fromkeys(["Ba", "Ti", "O"], "x.upf")}),
+]
 DOCUMENTS = {
     "entries": lambda s: [ComputedStructureEntry(s, -1.0, entry_id="x").as_dict()],
     "materials project": lambda s: {"data": [{"material_id": "x", "structure": s.as_dict()}], "meta": {}},
@@ -88,22 +105,7 @@ def test_files_from_pymatgen(name, crystal, tmp_path, assert_same):
     assert_same(read(tmp_path / name), crystal)
 
 
-@pytest.mark.parametrize(
-    ("name", "format", "keywords"),
-    [
-        ("a.cif", "cif", {}),
-        ("a.vasp", "vasp", {"direct": False}),
-        ("XDATCAR", "vasp-xdatcar", {}),
-        ("a.xyz", "extxyz", {}),
-        ("a.traj", "traj", {}),
-        ("a.db", "db", {}),
-        ("a.json", "json", {}),
-        ("geometry.in", "aims", {}),
-        ("a.gen", "gen", {}),
-        ("a.lmp", "lammps-data", {"masses": True}),
-        ("a.pwi", "espresso-in", {"pseudopotentials": dict.fromkeys(["Ba", "Ti", "O"], "x.upf")}),
-    ],
-)
+@pytest.mark.parametrize(("name", "format", "keywords"), ASE_FILES)
 def test_files_from_ase(name, format, keywords, crystal, tmp_path, assert_same):
     ase.io.write(tmp_path / name, crystal.to_ase_atoms(msonable=False), format, **keywords)
     assert_same(read(tmp_path / name), crystal)
@@ -290,3 +292,53 @@ assert ooddetect.io.read({save("a.cif", crystal.to(fmt="cif"))!r}).ok.all()
 assert not sys.modules.keys() & {heavy}
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize("command", ["inspect a.parquet -o b.csv", "inspect a.parquet -o b.parquet"])
+def test_parquet_and_results_need_no_pandas(command, crystal, save):
+    table(**native(crystal), gap=1.0).to_parquet("a.parquet")
+    arguments = [sys.executable, "-X", "importtime", "-m", "ooddetect", *command.split()]
+    assert "pandas" not in subprocess.run(arguments, check=True, capture_output=True, text=True).stderr
+
+
+@pytest.mark.parametrize("between", ["", "\n", "\n" + "0 0 0\n" * 5])
+def test_every_poscar_in_a_file_is_read(between, crystal, save, assert_same):
+    other = crystal.copy().replace_species({"Ba": "Sr"})
+    text = crystal.to(fmt="poscar") + between + other.to(fmt="poscar")
+    batch = read(save("POSCARS", text))
+    assert list(batch.ids) == ["POSCARS#1", "POSCARS#2"]
+    assert_same(batch[0], crystal)
+    assert_same(batch[1], other)
+    assert "several POSCARs" in parse_text(text, "poscar", "x").errors[0]
+
+
+@pytest.mark.parametrize("format", ["cif", "poscar", "json"])
+def test_utf_16_is_recognized(format, crystal, save, assert_same):
+    assert_same(read(save("unnamed", crystal.to(fmt=format).encode("utf-16"))), crystal)
+
+
+def test_an_open_file_is_not_taken_for_a_list_of_paths(crystal):
+    with pytest.raises(InputError, match="open file"):
+        read(io.StringIO(crystal.to(fmt="cif")))
+
+
+def test_every_format_gives_the_same_scores(crystal, save):
+    files = [f"pymatgen.{suffix}" for suffix in ("cif", "vasp", "json", "xsf", "res")]
+    for name in files:
+        crystal.to(name)
+    for name, format, keywords in ASE_FILES:
+        ase.io.write(name, crystal.to_ase_atoms(msonable=False), format, **keywords)
+        files.append(name)
+    files += [save(f"{form}.json", json.dumps(build(crystal))) for form, build in DOCUMENTS.items()]
+    for form, build in TABLES.items():
+        build(crystal).to_csv(f"{form}.csv")
+        build(crystal).to_parquet(f"{form}.parquet")
+        files += [f"{form}.csv", f"{form}.parquet"]
+
+    # A strained copy is in training, so that the distance to a duplicate is compared too.
+    profile = ooddetect.fit([sample_structures(120), crystal.copy().apply_strain([0.02, 0, 0])], workers=1)
+    expected = profile.score(crystal, workers=1).drop(columns="id")
+    assert expected.leak_duplicate[0]
+    for source in [*files, crystal.to_ase_atoms()]:
+        scores = profile.score(source, workers=1).drop(columns="id")
+        pd.testing.assert_frame_equal(scores, expected, rtol=1e-4, atol=1e-4, obj=str(source))

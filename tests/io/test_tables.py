@@ -24,6 +24,10 @@ SAVED = {
     "typed": " ID , Formula , T (K) , gap,\n007, NaN, 1200, −1.25,\n# checked\n1e3, Fe₂O₃, 4.2 K\n",
     "units row": "id,formula,Temperature,gap\n,,°C,eV\n007,NaN,926.85,-1.25\n1e3,Fe2O3,-268.95,n/a\n",
     "repeated units": CLEAN.replace("gap\n", "gap\n,,(K),(eV)\n"),
+    "unicode text": CLEAN.replace(",", "\t").encode("utf-16"),
+    "comma in a formula": EUROPEAN.replace("Fe2O3", "Fe2,0O3"),
+    "typed degrees": "id,formula,Temp. (oC),gap\n007,NaN,926.85,-1.25\n1e3,Fe2O3,-268.95,\n",
+    "unit column": "id,formula,temperature,temperature_unit,gap\n007,NaN,926.85,C,-1.25\n1e3,Fe2O3,4.2,K,\n",
     "windows-1252": "id,formula,T (°C),gap\n007,NaN,926.85,-1.25\n1e3,Fe2O3,-268.95,\n".encode("cp1252"),
 }
 
@@ -51,7 +55,9 @@ def test_csv_as_people_save_it(form, save):
         ("formula\nC99999999999999999999\n", "not a formula"),
         ("formula\nnacl\n", "not a formula"),
         ("formula\nCa(OH\n", "not a formula"),
-        (CLEAN.encode("utf-16"), "UTF-8"),
+        (CLEAN.encode("utf-16-le"), "UTF-8"),
+        ("SiO2,1\nTiO2,2\n", "not a known structure format"),
+        ("formula,pressure,pressure_unit\nNaCl,2,Torr\n", "'2 Torr'"),
     ],
 )
 def test_what_is_ambiguous_is_refused_with_its_cause(text, cause, save):
@@ -157,3 +163,26 @@ def test_join_finds_files_by_path_name_or_stem(crystal, save):
 def test_join_stops_on_missing_or_repeated_ids(ids, labels, cause, save):
     with pytest.raises(InputError, match=cause):
         read(pd.DataFrame({"id": list(ids), "formula": "C"}), join=save("labels.csv", labels))
+
+
+@pytest.mark.parametrize("name", ["Pressure (Mbar)", "pressure_torr"])
+def test_an_unknown_unit_is_never_taken_for_ours(name):
+    frame = pd.DataFrame({"formula": ["NaCl"], name: [3.0]})
+    with pytest.warns(UserWarning, match="unit is unknown"):
+        assert "pressure_gpa" not in read(frame).columns
+    with pytest.raises(InputError, match="unit is unknown"):
+        read(frame, pressure_column=name)
+    assert read(frame, pressure_column=name, pressure_unit="GPa").quantity("pressure_gpa") == [3]
+
+
+def test_a_file_cut_in_its_last_row_costs_that_row(save):
+    whole, cut = read(save("a.csv", "id,formula,gap\na,NaCl,1\nb,KC")).errors
+    assert whole is None
+    assert "truncated" in cut
+    assert read(save("b.csv", "id,formula,gap\na,NaCl\nb,KCl")).ok.all()
+
+
+def test_a_pressure_whose_unit_cell_is_empty_is_refused(save):
+    batch = read(save("a.csv", "formula,pressure,pressure_unit\nNaCl,2,kbar\nKCl,2,\nKBr,,\n"))
+    assert list(batch.ok) == [True, False, True]
+    np.testing.assert_allclose(batch.quantity("pressure_gpa"), [0.2, np.nan, np.nan])

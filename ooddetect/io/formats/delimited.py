@@ -121,14 +121,16 @@ def _formula_list(lines: list[str]) -> _Header:
 
 def _is_formula(text: str) -> bool:
     try:
-        return bool(parse_formula(text))
+        return "," not in text and bool(parse_formula(text))  # SiO2,1 is two cells
     except InputError:
         return False
 
 
 def _rows(lines: Iterable[str], delimiter: str, width: int) -> Iterator[list[str] | Entry]:
     """Yield the cells of each row that has any, or an entry that says what is wrong with the row."""
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    last_line, widths = "", set[int]()
+    watched = (last_line := line for line in lines)
+    reader = csv.reader(watched, delimiter=delimiter, skipinitialspace=True, strict=True)
     while True:
         try:
             for row in reader:
@@ -139,7 +141,12 @@ def _rows(lines: Iterable[str], delimiter: str, width: int) -> Iterator[list[str
                     yield Entry.failed(
                         f"it has {len(row)} cells under {width} headings. Quote any that hold {delimiter!r}."
                     )
+                elif widths == {width} and len(row) < width and not last_line.endswith("\n"):
+                    yield Entry.failed(
+                        f"it ends after {len(row)} of {width} cells, so it is truncated. Complete this row."
+                    )
                 else:
+                    widths.add(len(row))
                     yield row
             return
         except csv.Error as error:

@@ -1,5 +1,6 @@
 """What the readers of text formats share."""
 
+import codecs
 import io
 import re
 from collections.abc import Iterator
@@ -9,10 +10,17 @@ from typing import BinaryIO, TextIO
 from ooddetect.errors import InputError
 
 
+def encoding_of(head: bytes) -> str:
+    """PowerShell and Excel's "Unicode Text" write UTF-16, with a byte-order mark."""
+    return "utf-16" if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+
+
 @contextmanager
 def text_of(data: BinaryIO) -> Iterator[TextIO]:
-    """Yield the stream as text, and leave it open. Bytes that aren't UTF-8 become �."""
-    text = io.TextIOWrapper(data, encoding="utf-8-sig", errors="replace")
+    """Yield the stream as text, and leave it open. Bytes that can't be decoded become �."""
+    head = data.read(2)
+    data.seek(-len(head), io.SEEK_CUR)
+    text = io.TextIOWrapper(data, encoding=encoding_of(head), errors="replace")
     try:
         yield text
     finally:

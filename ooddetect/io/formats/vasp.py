@@ -21,6 +21,11 @@ from ooddetect.io.symbols import NUMBERS, atomic_number
 
 _NUMBER = re.compile(NUMBER)
 _GPA_PER_KBAR = 0.1
+# A comment, the scale, three vectors, any symbols, the counts and the mode. No velocities look like that.
+_POSCAR_START = re.compile(
+    rf"^(?=.*\n[ \t]*{NUMBER}[ \t]*\n(?:[-+.\deE \t]+\n){{3}}(?:[ \t]*[A-Z].*\n)?[\d \t]+\n[ \t]*[A-Za-z])",
+    re.MULTILINE,
+)
 
 Rows = Iterator[list[str]]  # the words of each line that has any
 
@@ -34,12 +39,21 @@ class _Header(NamedTuple):
 
 
 def read_poscar(data: BinaryIO, _: ReadOptions) -> Iterator[Entry]:
+    """Yield each structure: structure searches write many POSCARs into one file."""
     with text_of(data) as lines:
-        yield attempt(_poscar, lines)
+        return (attempt(_poscar, lines_of(text)) for text in _split_poscars(lines.read()))
 
 
 def parse_poscar(text: str) -> Entry:
-    return _poscar(lines_of(text))
+    first, *others = _split_poscars(lines_of(text).read())
+    if others:
+        raise InputError("it holds several POSCARs. Give one at a time.")
+    return _poscar(lines_of(first))
+
+
+def _split_poscars(text: str) -> list[str]:
+    first, *others = _POSCAR_START.split(text)
+    return [first, *others] if first.strip() or not others else others
 
 
 def read_xdatcar(data: BinaryIO, _: ReadOptions) -> Iterator[Entry]:
