@@ -6,18 +6,21 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from ooddetect.detectors.base import Detector
+from ooddetect.detectors.distance import Scaler
 from ooddetect.detectors.knn import KnnDetector
 from ooddetect.features import Features
 from ooddetect.features.cells import primitive
 from ooddetect.features.chemistry import composition
 from ooddetect.profile.scoring import results_of
 
+Neighbors = tuple[np.ndarray, np.ndarray]  # training rows, and the distances to them
 RESULT_COLUMNS = {
     "composition": ("composition_score",),
     "structure": ("structure_score", "structure_edit_distance", "structure_space_group"),
 }
 DISTANCE_FLOOR = 0.03
 EMPHASIS = 3  # Trees draw columns at random, and a few clues would be lost among the descriptor's many.
+SAME_DISTANCE = 1e-3  # Files round.
 LARGEST = 1e30  # within float32
 
 
@@ -45,11 +48,29 @@ class Labels(NamedTuple):
         return cls(filled, 0.01 * float(filled.std()) or 1.0)
 
 
+def other_neighbors(
+    features: Features, knn: KnnDetector, labels: Labels, truths: np.ndarray
+) -> tuple[Neighbors, np.ndarray]:
+    """Return the neighbours of entries that may be in the training set too, and which of them are.
+
+    As its own neighbour, an entry would show the forest its label, and so the very error to be learned.
+    """
+    points = Scaler(**knn.state["scaler"]).apply([features[descriptor] for descriptor in knn.features()])
+    nearest, distances = knn.index.nearest(points, min(knn.state["k"] + 1, len(knn.training)))
+    same_id = knn.training.ids[nearest] == features.batch.ids[:, None]
+    own = (distances < SAME_DISTANCE) & (same_id | (labels.values[nearest] == truths[:, None]))
+    others = np.argsort(own, axis=1, kind="stable")[:, : knn.state["k"]]
+    return (np.take_along_axis(nearest, others, 1), np.take_along_axis(distances, others, 1)), own.any(axis=1)
+
+
 def evidence_of(
-    features: Features, below: Mapping[str, Detector], labels: Labels, predictions: np.ndarray
+    features: Features,
+    below: Mapping[str, Detector],
+    neighbors: Neighbors,
+    labels: Labels,
+    predictions: np.ndarray,
 ) -> Evidence:
-    knn = cast(KnnDetector, below[KnnDetector.name])
-    nearest, distances = knn.neighbors(features)
+    knn, (nearest, distances) = cast(KnnDetector, below[KnnDetector.name]), neighbors
     nearby = labels.values[nearest]
     usual, gaps = nearby.mean(axis=1), np.abs(nearby - predictions[:, None])
     clues = [

@@ -1,14 +1,15 @@
 """The stage of a profile that gives each structure an expected error and a bound."""
 
+import logging
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
 
 from ooddetect import records
 from ooddetect.batch import StructureBatch
-from ooddetect.calibration.evidence import Evidence, Labels, evidence_of
+from ooddetect.calibration.evidence import Evidence, Labels, Neighbors, evidence_of, other_neighbors
 from ooddetect.calibration.forest import Forest
 from ooddetect.calibration.model import ErrorModel, fewest_entries, fit_model
 from ooddetect.calibration.novelty import Out, outs_of
@@ -21,6 +22,8 @@ from ooddetect.profile.scoring import Layer
 MODELS = {True: "with a prediction", False: "without a prediction"}  # A candidate need not come with one.
 CHUNK_STRUCTURES, CHUNK_SITES = 512, 20_000
 SCORE_SLACK = 1 + 1e-6
+
+log = logging.getLogger(__name__)
 
 
 class Calibration(Layer):
@@ -40,11 +43,21 @@ class Calibration(Layer):
             raise SettingsError(
                 "calibration is not fitted like a detector. Add it with `ooddetect calibrate`."
             )
-        batch, parts, outs, start = training.batch, [], list[Out](), 0
+        batch, parts, outs, start, trained_on = training.batch, [], list[Out](), 0, 0
         for features in map(Features, batch.chunks(CHUNK_STRUCTURES, CHUNK_SITES)):
-            parts.append(self._evidence(features))
+            truths = self._column(features, "target")
+            neighbors, known = other_neighbors(features, self._knn, self._labels, truths)
+            parts.append(self._evidence(features, neighbors))
+            trained_on += int(known.sum())
             outs += [out._replace(row=start + out.row) for out in outs_of(features, self.below)]
             start += len(features)
+        if trained_on:
+            log.warning(
+                "%s of %s entries are in the training set as well as the calibration data. Unless their "
+                "predictions come from a model that never saw them, the bounds will be too small.",
+                f"{trained_on:,}",
+                f"{len(batch):,}",
+            )
         by_way: dict[str, list[Out]] = {}
         for out in outs:
             by_way.setdefault(out.way, []).append(out)
@@ -72,7 +85,8 @@ class Calibration(Layer):
         }
 
     def score(self, features: Features) -> Scores:
-        evidence, predicted = self._evidence(features), np.isfinite(self._column(features, "prediction"))
+        evidence = self._evidence(features, self._knn.neighbors(features))
+        predicted = np.isfinite(self._column(features, "prediction"))
         expected, factors = np.zeros((2, len(features)))
         for given in set(predicted.tolist()):
             rows, model = np.flatnonzero(predicted == given), self._model(given)
@@ -101,15 +115,21 @@ class Calibration(Layer):
             )
         return None
 
-    def _evidence(self, features: Features) -> Evidence:
-        return evidence_of(features, self.below, self._labels, self._column(features, "prediction"))
+    def _evidence(self, features: Features, neighbors: Neighbors) -> Evidence:
+        return evidence_of(
+            features, self.below, neighbors, self._labels, self._column(features, "prediction")
+        )
 
     def _column(self, features: Features, setting: str) -> np.ndarray:
         return numbers_in(features.batch, self.settings[setting])
 
+    @property
+    def _knn(self) -> KnnDetector:
+        return cast(KnnDetector, self.below[KnnDetector.name])
+
     @cached_property
     def _labels(self) -> Labels:
-        return Labels.of(numbers_in(self.below[KnnDetector.name].training, self.settings["labels"]))
+        return Labels.of(numbers_in(self._knn.training, self.settings["labels"]))
 
     def _model(self, predicted: bool) -> ErrorModel:
         stored = self.state["models"][MODELS[predicted]]

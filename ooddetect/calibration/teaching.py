@@ -1,6 +1,5 @@
 """Teaching a profile one model's errors."""
 
-import logging
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,13 +11,12 @@ from ooddetect.calibration.model import fewest_entries
 from ooddetect.detectors.knn import KnnDetector
 from ooddetect.errors import InputError, SettingsError
 from ooddetect.intake import id_order, needing_geometry, usable
+from ooddetect.workers.execution import pool_size
 
 if TYPE_CHECKING:
     from ooddetect.profile.profile import Profile
 
 MIN_ENTRIES = 30
-
-log = logging.getLogger(__name__)
 
 
 def calibrate(
@@ -39,7 +37,6 @@ def calibrate(
     `ooddetect.read`.
     """
     from ooddetect.io import read
-    from ooddetect.profile.profile import pool_size
 
     batch = read(data, **reading)
     return teach(profile, batch, target, prediction, coverage, pool_size(workers, len(batch)), skip_errors)
@@ -91,17 +88,8 @@ def _with_numbers(batch: StructureBatch, names: list[str]) -> StructureBatch:
 def _scorable(
     profile: "Profile", batch: StructureBatch, workers: int | None, skip_errors: bool
 ) -> StructureBatch:
-    """Score the entries once, so that any that fail are named, and any that were trained on are noticed."""
+    """Score the entries once, so that any that fail are named."""
     below = [name for name in profile.detectors if name != Calibration.name]
     scores = pa.concat_tables(profile.score_batches([batch], below, workers))
-    matches = scores["leak_match"].to_pylist() if "leak_match" in scores.column_names else None
-    trained_on = np.count_nonzero(np.array(matches, object) == batch.ids)
-    if trained_on:
-        log.warning(
-            "%s of %s entries are in the training set. A model errs less on those, so the bounds will be too "
-            "small. Calibrate on validation data alone.",
-            f"{trained_on:,}",
-            f"{len(batch):,}",
-        )
     errors = {row: error for row, error in enumerate(scores["error"].to_pylist()) if error}
     return usable(batch.with_errors(errors), skip_errors)

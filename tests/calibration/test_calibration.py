@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -149,6 +150,29 @@ def test_training_entries_as_calibration_data_are_warned_of(plain, caplog):
     assert not caplog.text
     calibrated(plain, salts(500, 0)[:100])
     assert "100 of 100 entries are in the training set" in caplog.text
+
+
+def test_renamed_training_entries_are_warned_of_too(plain, caplog):
+    some = salts(500, 0)[:100]
+    calibrated(plain, replace(some, ids="copy of " + some.ids))
+    assert "100 of 100 entries are in the training set" in caplog.text
+
+
+def scattered(count, seed):
+    """The neighbours' labels no longer tell an entry's own, so only a leak could give its error away."""
+    batch, scatter = salts(count, seed), np.random.default_rng([seed, 1]).normal(0, 0.5, count)
+    return batch.with_columns({name: batch.columns[name] + scatter for name in ("y", "guess")})
+
+
+def test_the_calibration_survives_a_refit_and_an_update_with_its_own_data(tmp_path):
+    data, new = scattered(500, 1), scattered(600, 2)
+    first = calibrated(ooddetect.fit(scattered(500, 0), target="y", workers=1), data)
+    first.with_structures(data, workers=1).save(tmp_path / "p.ood")
+    updated = ooddetect.load(tmp_path / "p.ood").with_detectors("knn", workers=1)
+    scores, learned = score(updated, new), updated.info()["detectors"]["calibration"]["training"]
+    assert learned["with a prediction"]["held-out Spearman"] < 0.8
+    assert scores["expected_error"].mean() == pytest.approx(errors(new).mean(), rel=0.2)
+    assert 0.86 < (errors(new) <= scores["error_bound"]).mean() < 0.95
 
 
 def test_an_entry_without_a_prediction_is_named_or_left_out(plain):
