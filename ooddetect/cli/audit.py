@@ -1,7 +1,6 @@
 """`ooddetect audit` and `ooddetect ablate`."""
 
 import json
-import warnings
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -9,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from ooddetect.cli import options, terminal
 from ooddetect.cli.fit import Config
 from ooddetect.cli.options import COMPUTING, Inputs, SkipErrors, option, protect, shared_options
+from ooddetect.errors import InputError
 
 if TYPE_CHECKING:
     from ooddetect.evaluation.settings import Settings
@@ -88,13 +88,11 @@ def audit(
     from ooddetect.evaluation.study import Study
     from ooddetect.report import write_audit_page, write_model_card
 
-    used: list[Any] = [*train, *test, *(val or ()), settings.features, settings.ablation]
-    used += [settings.config, settings.recipe]
-    protect(filter(None, [*used, *(reading.join or ())]), output, json_path, card)  # type: ignore[misc]
-    with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
+    evidence = settings.features, settings.ablation, settings.config, settings.recipe
+    used = [*train, *test, *(val or ()), *reading.joined, *map(str, filter(None, evidence))]
+    protect(used, output, json_path, card)
+    with terminal.warnings_said():
         parts = read_parts({"train": train, "val": val or None, "test": test}, vars(reading), test_reading)
-    for message in dict.fromkeys(str(warning.message) for warning in caught or ()):
-        terminal.say(message)
     terminal.note_first_run()
     with terminal.progress("Auditing", None):
         figures = figures_of(Study(parts, settings, workers))
@@ -124,7 +122,11 @@ def ablate(
     from ooddetect import evaluation
     from ooddetect.io.write import write_structures
 
-    protect(inputs, output)
+    if output.suffix.lower() not in (".parquet", ".extxyz", ".xyz"):
+        raise InputError(
+            f"{output} would not keep the ids of the copies. End its name in .parquet or .extxyz."
+        )
+    protect([*inputs, *reading.joined], output)
     copies = evaluation.ablate(terminal.read_whole(inputs, reading), seed=seed, skip_errors=skip_errors)
     write_structures(copies, output)
     terminal.say(

@@ -1,5 +1,6 @@
 """`ooddetect split`."""
 
+import re
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -7,8 +8,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 from ooddetect.cli import terminal
 from ooddetect.cli.compare import tolerance_options
 from ooddetect.cli.options import COMPUTING, Inputs, Output, SkipErrors, option, protect, shared_options
+from ooddetect.errors import InputError
 
 if TYPE_CHECKING:
+    import numpy as np
+
     from ooddetect.crystal.tolerances import Tolerances
     from ooddetect.io import ReadOptions
     from ooddetect.splits import Split
@@ -72,6 +76,7 @@ def split(
     from ooddetect.atomic import atomic_write
     from ooddetect.comparison.collection import STANDARD
     from ooddetect.features.warm_up import warm_up
+    from ooddetect.io.write import write_structures
     from ooddetect.splits.making import make, plan_of, replayed
 
     plan = plan_of(asked, replaying=replay is not None, matching=tolerances is not None)
@@ -90,6 +95,8 @@ def split(
         warm_up()
         with terminal.progress("Describing", len(batch)) as advance:
             made = make(batch, plan, tolerances or STANDARD, describe, skip_errors, workers, advance)
+    files = _part_files(made, parts) if parts else {}
+    protect(used, output, recipe, methods, *files)
 
     with terminal.table_output(output, next(made.tables()).schema) as write:
         for table in made.tables():
@@ -99,25 +106,30 @@ def split(
     if methods:
         with atomic_write(methods) as file:
             file.write(f"{made.methods}\n".encode())
-    if parts:
-        _write_parts(made, parts, used)
+    for path, rows in files.items():
+        write_structures(made.batch[rows], path)
     terminal.say("\n".join([made.methods, *made.notes]))
     if recipe:
         terminal.say(f"Saved the recipe to {recipe}.")
 
 
-def _write_parts(made: "Split", folder: Path, used: list[str]) -> None:
-    from ooddetect.io.write import write_structures
+def _part_files(made: "Split", folder: Path) -> dict[Path, "np.ndarray"]:
+    """Return the rows for each file. Another split's part that stayed among them would leak into training."""
     from ooddetect.splits.folds import PARTS
 
-    folder.mkdir(parents=True, exist_ok=True)
     count = made.get_n_splits()
-    paths = {
-        folder / f"{f'fold{fold}-' * (count > 1)}{part}.parquet": made.rows(part, fold)
+    files = {
+        folder / f"{f'fold{fold}-' * (count > 1)}{part}.parquet": rows
         for fold in range(count)
         for part in PARTS
+        if len(rows := made.rows(part, fold))
     }
-    protect(used, *paths)
-    for path, rows in paths.items():
-        if len(rows):
-            write_structures(made.batch[rows], path)
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"Can't write the parts to {folder}: it is a file. Give a folder.")
+    folder.mkdir(parents=True, exist_ok=True)
+    for path in sorted(folder.iterdir()):
+        if path not in files and re.fullmatch(rf"(fold\d+-)?({'|'.join(PARTS)})\.parquet", path.name):
+            raise InputError(
+                f"{path} is no part of this split, and would pass for one. Remove it, or give another folder."
+            )
+    return files

@@ -12,15 +12,16 @@ from ooddetect.evaluation import noise, shift
 from ooddetect.evaluation.ablation import ablation_figures
 from ooddetect.evaluation.baselines import tuned_ladder
 from ooddetect.evaluation.claims import claim_check
-from ooddetect.evaluation.inputs import PARTS, construction_of, read_parts
+from ooddetect.evaluation.inputs import construction_of, read_parts
 from ooddetect.evaluation.leaks import leakage_audit
 from ooddetect.evaluation.learning import learning_curves
 from ooddetect.evaluation.residuals import Residuals
 from ooddetect.evaluation.settings import Settings
 from ooddetect.evaluation.study import Study
 from ooddetect.evaluation.verdict import checklist, summary
-from ooddetect.profile.profile import pool_size
+from ooddetect.splits.folds import PARTS
 from ooddetect.splits.kinds import KINDS
+from ooddetect.workers.execution import pool_size
 
 
 def audit(
@@ -46,13 +47,14 @@ def audit(
 
 def figures_of(study: Study) -> dict[str, Any]:
     settings, shown = study.settings, study.some(len(study.test))
+    construction, documented = construction_of(settings, len(study.test) + study.left_out["test"])
     with threadpool_limits(1):  # Boosting's threads wait by spinning, which stalls on a busy machine.
         figures: dict[str, Any] = {
             "target": settings.target,
             "unit": settings.unit,
             "binary": study.binary,
             "claim": settings.claim and {"kind": settings.claim, "words": KINDS[settings.claim].claim},
-            "construction": construction_of(settings),
+            "construction": construction,
             "seed": settings.seed,
             "sizes": {part: int(np.sum(study.part == part)) for part in PARTS}
             | {"test_groups": study.sample.group_count, "left_out": study.left_out},
@@ -77,7 +79,7 @@ def figures_of(study: Study) -> dict[str, Any]:
             for kind, named in predictions.items()
         },
     }
-    return {"checklist": checklist(figures, claim), "summary": summary(figures)} | figures
+    return {"checklist": checklist(figures, claim, documented), "summary": summary(figures)} | figures
 
 
 def _label_figures(study: Study) -> dict[str, Any]:

@@ -16,7 +16,3 @@ def check(status: Status, evidence: str, **figures: Any) -> Check:
 def share(rows: np.ndarray, part: str = "test") -> str:
     """Such as "259 of 1,726 test rows (15.0%)"."""
     return f"{rows.sum():,} of {len(rows):,} {part} rows ({rows.mean():.1%})"
-
-
-def listed(words: list[str], last: str = "and") -> str:
-    return f" {last} ".join(filter(None, [", ".join(words[:-1]), words[-1]]))

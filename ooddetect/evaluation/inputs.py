@@ -1,6 +1,5 @@
 """Reading an audit's parts, and checking the columns that it was told of."""
 
-import json
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -11,13 +10,15 @@ import pandas as pd
 
 from ooddetect.batch import StructureBatch
 from ooddetect.errors import InputError
+from ooddetect.evaluation.checks import Check, check
 from ooddetect.evaluation.settings import File, Settings
 from ooddetect.intake import id_order, needing_geometry, usable
 from ooddetect.io import ReadOptions, read
 from ooddetect.io.join import Join
 from ooddetect.io.report import examples
+from ooddetect.splits.folds import PARTS
+from ooddetect.splits.recipe import opened
 
-PARTS = {"train": "training", "val": "validation", "test": "test"}
 FILE_OPTIONS = ("id_column", "format", "readers")
 
 
@@ -67,18 +68,20 @@ def checked(batch: StructureBatch, part: str, settings: Settings) -> StructureBa
     return batch[id_order(batch)]
 
 
-def construction_of(settings: Settings) -> str | None:
-    """How the test set was made: in the user's words, and in those of its recipe."""
-    texts = [settings.construction or ""]
+def construction_of(settings: Settings, test_size: int) -> tuple[str | None, Check]:
+    """Return how the test set was made, in the user's words and in those of its recipe, and the verdict."""
+    text, sizes = (settings.construction or "").strip(), [test_size]
     if settings.recipe:
-        try:
-            texts.append(json.loads(Path(settings.recipe).read_bytes())["methods"].strip())
-        except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
-            raise InputError(
-                f"{settings.recipe} is not a recipe ({error!r}). Give one that `ooddetect split` wrote, "
-                "or describe the test set with --construction."
-            ) from error
-    return " ".join(texts).strip() or None
+        with opened(Path(settings.recipe)) as recipe:
+            text = " ".join([text, recipe["methods"]]).strip()
+            sizes = [fold["counts"]["test"] for fold in recipe["folds"]]
+    if test_size not in sizes:
+        return None, check(
+            "failed", f"The recipe is of another test set: none of its folds has {test_size:,} test entries."
+        )
+    if not text:
+        return None, check("not checked", "Describe it with --construction or --recipe.")
+    return text, check("passed", text)
 
 
 def _require_columns(batch: StructureBatch, names: Sequence[str], owner: str) -> None:

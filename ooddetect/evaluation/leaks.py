@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from ooddetect.evaluation.checks import Check, Status, check, listed, share
+from ooddetect.evaluation.checks import Check, Status, check, share
 from ooddetect.evaluation.feature_table import feature_checks
-from ooddetect.evaluation.inputs import PARTS
 from ooddetect.evaluation.shift import describe_changes, describe_effect
 from ooddetect.evaluation.study import FRAME_CLAIMS, Study
+from ooddetect.splits.folds import PARTS
+from ooddetect.splits.methods import listed
 
 TITLES = {
     "duplicates": "duplicates across the split",
@@ -55,7 +56,7 @@ def leakage_audit(study: Study, figures: Mapping[str, Any]) -> dict[str, Check]:
 def _across(study: Study) -> Check:
     found = {("test", "train"): study.leaked}
     if len(study.val):
-        found |= {pair: study.matches(*pair) >= 0 for pair in (("test", "val"), ("val", "train"))}
+        found |= {pair: study.duplicates(*pair) for pair in (("test", "val"), ("val", "train"))}
     sentences = [
         f"{share(rows, PARTS[a])} are duplicates of {PARTS[b]} rows." for (a, b), rows in found.items()
     ]
@@ -88,9 +89,10 @@ def _runs(study: Study) -> Check:
         frames = study.frames[study.test]
         hint = f"{share(frames)} look like frames of a simulation. " * bool(frames.any())
         return check("not checked", f"{hint}Name the column of runs with --group, or declare no-runs.")
-    shared = study.shared(study.runs)
+    shared = np.isin(study.runs[study.test], study.runs[study.part != "test"])
     status: Status = "noted" if study.settings.claim == "block" else "failed"
-    evidence = f"{share(shared)} share their {study.settings.group} with training."
+    others = "training or validation" if len(study.val) else "training"
+    evidence = f"{share(shared)} share their {study.settings.group} with {others}."
     return check(status if shared.any() else "passed", evidence, n=int(shared.sum()))
 
 

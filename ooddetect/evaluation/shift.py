@@ -10,11 +10,11 @@ from sklearn.decomposition import PCA
 from ooddetect import ragged
 from ooddetect.detectors.distance import Scaler
 from ooddetect.elements import SYMBOLS
-from ooddetect.evaluation.checks import listed
 from ooddetect.evaluation.regions import strata
 from ooddetect.evaluation.statistics import Figure
 from ooddetect.evaluation.study import Study
 from ooddetect.results import STATUSES
+from ooddetect.splits.methods import listed
 
 SIGNIFICANCE = 0.01
 MIN_EFFECT = 0.15  # Cliff's δ below this is usually called negligible.

@@ -16,7 +16,7 @@ from ooddetect.crystal.components import components
 from ooddetect.detectors.knn import KnnDetector
 from ooddetect.detectors.leaks.duplicate import DuplicateLeak
 from ooddetect.elements import TABLE_SIZE
-from ooddetect.evaluation.inputs import PARTS, checked
+from ooddetect.evaluation.inputs import checked
 from ooddetect.evaluation.settings import Settings
 from ooddetect.evaluation.statistics import Sample
 from ooddetect.features.bonding import geometry
@@ -26,6 +26,7 @@ from ooddetect.features.chemistry import composition, magpie
 from ooddetect.intake import usable
 from ooddetect.profile.building import build
 from ooddetect.splits import labels
+from ooddetect.splits.folds import PARTS
 
 FOUR_DIMENSIONS = ("composition", "structure", "scale", "condition")
 FRAME_CLAIMS = ("block", "only-condition")  # These compare frames of one cell on purpose.
@@ -75,11 +76,13 @@ class Study:
         self.binary = set(self.target[~np.isnan(self.target)].tolist()) == {0, 1}
         self.train_has_target = not np.isnan(self.target[self.train]).any()
         self.runs = np.array(self.batch.labels(settings.group), object) if settings.group else None
-        self._match(workers or 1)
+        self._threads = workers or 1
+        self._tolerances = cast(DuplicateLeak, self.profile.detectors[DuplicateLeak.name]).tolerances
+        self._match()
 
-    def _match(self, threads: int) -> None:
+    def _match(self) -> None:
         """Find the duplicate groups as `dedup` does, and each matching pair, closest first."""
-        tolerances = cast(DuplicateLeak, self.profile.detectors[DuplicateLeak.name]).tolerances
+        tolerances, threads = self._tolerances, self._threads
         whole = Collection(self.batch, False, threads)
         listings, groups = whole.relation(None if tolerances == STANDARD else tolerances)
         pairs, order = all_pairs(listings, groups, threads), np.argsort(whole.places)
@@ -95,11 +98,22 @@ class Study:
         found[rows] = self._earlier[wanted][firsts]
         return found[self.part == part]
 
+    def duplicates(self, part: str, earlier_part: str) -> np.ndarray:
+        """Which rows of a part are duplicates of an earlier part's, by the same criterion as `leaked`."""
+        if self.settings.claim in FRAME_CLAIMS or not self.frames.any():
+            return self.matches(part, earlier_part) >= 0
+        ours, theirs = (
+            Collection(self.batch[self.part == name], False, self._threads) for name in (part, earlier_part)
+        )
+        return np.isin(
+            np.arange(len(ours.batch)), ours.places[ours.pairs_with(theirs, self._tolerances).first]
+        )
+
     @cached_property
     def leaked(self) -> np.ndarray:
         """Which test rows are duplicates of training rows."""
         if self.settings.claim in FRAME_CLAIMS:
-            return self.matches("test", "train") >= 0
+            return self.duplicates("test", "train")
         return self.scores["leak_duplicate"].astype(bool)
 
     def shared(self, values: np.ndarray) -> np.ndarray:

@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ooddetect.evaluation.checks import Check, check, listed
+from ooddetect.evaluation.checks import Check, check
 from ooddetect.evaluation.shift import describe_changes
 from ooddetect.evaluation.statistics import MIN_GROUPS, is_above
+from ooddetect.splits.methods import listed
 
 Figures = Mapping[str, Any]
 NO_MODEL = check("not checked", "No predictions were given. Name their column with --prediction.")
@@ -13,8 +14,8 @@ NOTICEABLE_RISE = 1.2
 NOTICEABLE_OFFSET = 0.25  # of the mean absolute difference
 
 
-def checklist(figures: Figures, claim: Check) -> dict[str, Check]:
-    models, construction = figures["models"], figures["construction"]
+def checklist(figures: Figures, claim: Check, construction: Check) -> dict[str, Check]:
+    models = figures["models"]
     lines = {
         "claim": ("The split matches the declared claim", claim),
         "baselines": ("The baselines are beaten", _baselines(figures) if models else NO_MODEL),
@@ -22,12 +23,7 @@ def checklist(figures: Figures, claim: Check) -> dict[str, Check]:
         "ablation": ("The structure ablation was run", _ablation(models) if models else NO_MODEL),
         "leakage": ("The leakage audit is clean", _leakage(figures["leakage"])),
         "intervals": ("Intervals are given", _intervals(figures)),
-        "construction": (
-            "The test set's construction is documented",
-            check("passed", construction)
-            if construction
-            else check("not checked", "Describe it with --construction or --recipe."),
-        ),
+        "construction": ("The test set's construction is documented", construction),
     }
     return {name: {"title": title} | found for name, (title, found) in lines.items()}
 

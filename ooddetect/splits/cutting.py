@@ -27,6 +27,7 @@ class Cutter:
         self._scheme = kind.scheme(entries, plan, rng)
         self._validation = by_duplicates(entries, plan, rng) if plan.val_by or kind.isolates else self._scheme
         self.notes: list[str] = []
+        self.remarks = self._scheme.remarks
 
     def folds(self) -> list[Fold]:
         plan, rows = self._plan, self._scheme.usable

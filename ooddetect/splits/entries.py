@@ -17,9 +17,9 @@ from ooddetect.features.bulk import featurize
 from ooddetect.features.chemistry import composition
 from ooddetect.intake import Progress, id_order, needing_geometry, usable
 from ooddetect.keys import formula_keys
-from ooddetect.profile.profile import pool_size
 from ooddetect.splits.plan import SplitError
 from ooddetect.workers import all_cores
+from ooddetect.workers.execution import pool_size
 
 _PLACE = "\0row"  # a column that no file can have
 MANY_FRAMES = 500

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-PARTS = ("train", "val", "test")
+PARTS = {"train": "training", "val": "validation", "test": "test"}
 # Recipes store these letters, so they never change.
 LETTERS = {
     "train": "T",

@@ -106,7 +106,7 @@ def make(
         "ooddetect": __version__,
         "options": asdict(plan),
         "tolerances": tolerances._asdict(),
-        "methods": methods.paragraph(entries, plan, kind, folds),
+        "methods": methods.paragraph(entries, plan, kind, folds, cutter.remarks),
         "notes": cutter.notes,
     }
     return Split(batch, about, folds)

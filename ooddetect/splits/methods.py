@@ -15,7 +15,6 @@ from ooddetect.splits.kinds import Kind
 from ooddetect.splits.plan import Plan
 
 NAMES_SHOWN = 8
-PART_NAMES = {"train": "training", "val": "validation", "test": "test"}
 DROPPED = {
     "duplicate": "for having a duplicate in another part",
     "unlabelled": "for having no known group or value",
@@ -51,7 +50,7 @@ def shift_summary(detectors: Sequence[Detector], scores: dict[str, np.ndarray]) 
     return {"training": bounds, "test": test}
 
 
-def paragraph(entries: Entries, plan: Plan, kind: Kind, folds: Sequence[Fold]) -> str:
+def paragraph(entries: Entries, plan: Plan, kind: Kind, folds: Sequence[Fold], remarks: Sequence[str]) -> str:
     outer = [fold for fold in folds if fold.inner is None]
     how = [f"the column {plan.column}"] * bool(plan.column)
     how += [f"a gap of {plan.gap} frames on both sides"] * (plan.by == "block")
@@ -63,6 +62,7 @@ def paragraph(entries: Entries, plan: Plan, kind: Kind, folds: Sequence[Fold]) -
         f"which tests {kind.claim}.",
         f"They form {entries.groups.max() + 1:,} duplicate groups, {_matching(entries)}, "
         "and no group has members in two parts.",
+        *remarks,
     ]
     if len(outer) > 1:
         sizes = [len(fold.rows("test")) for fold in outer]
@@ -81,12 +81,12 @@ def paragraph(entries: Entries, plan: Plan, kind: Kind, folds: Sequence[Fold]) -
 
 def some(names: Sequence[str]) -> str:
     more = len(names) - NAMES_SHOWN
-    return _listed([*names[:NAMES_SHOWN], *[f"{more:,} more"] * (more > 0)])
+    return listed([*names[:NAMES_SHOWN], *[f"{more:,} more"] * (more > 0)])
 
 
-def _listed(terms: Sequence[str]) -> str:
+def listed(terms: Sequence[str], last: str = "and") -> str:
     comma = "; " if any(", " in term for term in terms) else ", "
-    return " and ".join(filter(None, [comma.join(terms[:-1]), *terms[-1:]]))
+    return f" {last} ".join(filter(None, [comma.join(terms[:-1]), *terms[-1:]]))
 
 
 def _matching(entries: Entries) -> str:
@@ -102,19 +102,20 @@ def _matching(entries: Entries) -> str:
 
 def _fold(fold: Fold, subject: str) -> list[str]:
     counts = fold.counts()
-    parts = [f"{counts[part]:,} {PART_NAMES[part]}" for part in PARTS if part in counts]
+    parts = [f"{counts[part]:,} {PARTS[part]}" for part in PARTS if part in counts]
     dropped = [f"{counts[fate]:,} {why}" for fate, why in DROPPED.items() if fate in counts]
     sentences = [
-        f"{subject} has {_listed(parts)} entries" + (f", and drops {_listed(dropped)}." if dropped else ".")
+        f"{subject} has {listed(parts)} entries" + (f", and drops {listed(dropped)}." if dropped else ".")
     ]
-    sentences += [
-        f"Held out for {PART_NAMES[p]}: {some(names)}." for p, names in fold.held_out.items() if names
-    ]
+    sentences += [f"Held out for {PARTS[p]}: {some(names)}." for p, names in fold.held_out.items() if names]
     return sentences + ([_bounds(fold.shift["training"]), _scores(fold.shift["test"])] if fold.shift else [])
 
 
 def _bounds(bounds: dict[str, Any]) -> str:
-    terms = [f"{len(bounds['elements'])} elements (up to {bounds['most elements in a structure']} at once)"]
+    elements, most = bounds["elements"], bounds["most elements in a structure"]
+    terms = [
+        f"{len(elements)} elements (up to {most} at once)" if len(elements) > 1 else f"only {elements[0]}"
+    ]
     if "atoms" in bounds:
         terms += [
             f"{bounds['space groups']:,} space groups",
@@ -125,7 +126,7 @@ def _bounds(bounds: dict[str, Any]) -> str:
         ]
         spans = [(quantity, bounds[quantity.column]) for quantity in QUANTITIES]
         terms += [f"{q.name} from {q.show(low)} to {q.show(high)}" for q, (low, high) in spans if low or high]
-    return f"Its training part spans {_listed(terms)}."
+    return f"Its training part spans {listed(terms)}."
 
 
 def _scores(test: dict[str, dict[str, Any]]) -> str:
@@ -135,4 +136,4 @@ def _scores(test: dict[str, dict[str, Any]]) -> str:
         median = "unknown" if 2 * found["unknown"] > size else f"{found['median score']:.1f}"
         shares = [f"{found[s] / size:.1%} {s}" for s in ("out", "unknown") if found[s] or s == "out"]
         terms.append(f"{median} in {name} ({' and '.join(shares)})")
-    return f"Its test part's median shift score, in training standard deviations, is {_listed(terms)}."
+    return f"Its test part's median shift score, in training standard deviations, is {listed(terms)}."

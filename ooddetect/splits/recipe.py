@@ -8,6 +8,8 @@ import base64
 import hashlib
 import json
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -62,12 +64,7 @@ def recipe_of(batch: StructureBatch, about: dict[str, Any], folds: list[Fold]) -
 
 def replay(path: Path, batch: StructureBatch) -> tuple[dict[str, Any], list[Fold]]:
     """Return what a recipe says of its split, and its folds over this batch."""
-    try:
-        recipe = json.loads(path.read_bytes())
-        if recipe["format"] != FORMAT:
-            raise KeyError("format")
-        if recipe["version"] > VERSION:
-            raise InputError(f"The recipe {path} is from a later release. Upgrade ooddetect.")
+    with opened(path) as recipe:
         digest, order = fingerprint(batch)
         if recipe["data"]["sha256"] != digest:
             raise InputError(
@@ -77,6 +74,18 @@ def replay(path: Path, batch: StructureBatch) -> tuple[dict[str, Any], list[Fold
         places = np.argsort(order)
         about = {key: recipe[key] for key in ("ooddetect", "options", "tolerances", "methods", "notes")}
         return about, [_fold(stored, places) for stored in recipe["folds"] or [{}]]
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[dict[str, Any]]:
+    """Yield a recipe. Whatever the caller then finds missing or malformed in it is reported as damage."""
+    try:
+        recipe = json.loads(path.read_bytes())
+        if recipe["format"] != FORMAT:
+            raise KeyError("format")
+        if recipe["version"] > VERSION:
+            raise InputError(f"The recipe {path} is from a later release. Upgrade ooddetect.")
+        yield recipe
     except InputError:
         raise
     except OSError as error:

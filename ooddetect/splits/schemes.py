@@ -26,6 +26,7 @@ class Cut(NamedTuple):
 class Scheme:
     usable: np.ndarray  # the rows that it can place
     leftover = "unlabelled"  # why it drops any of those
+    remarks: Sequence[str] = ()  # what a reader of the methods paragraph must know
 
     def proposals(self, rows: np.ndarray, share: float) -> Iterator[Cut]:
         """Yield alternative ways to hold out about this share of the rows."""
@@ -264,6 +265,11 @@ class Blocks(Scheme):
         # All trajectories on one line, further apart than the gap.
         self._line = np.argsort(np.lexsort((times, runs))) + runs * (gap + 1)
         self.usable = np.flatnonzero(runs >= 0)
+        if fixed := np.count_nonzero(~movable[self.usable]):
+            self.remarks = [
+                f"Of the frames, {fixed:,} could not be held out, since each has more duplicates than a "
+                "stretch has frames; the test part says nothing of them."
+            ]
 
     def proposals(self, rows: np.ndarray, share: float) -> Iterator[Cut]:
         while True:

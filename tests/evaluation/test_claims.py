@@ -53,10 +53,29 @@ def test_a_claim_about_a_column_is_not_checked_without_it():
     assert audit(*random_split(), claim="time")["checklist"]["claim"]["status"] == "not checked"
 
 
-def test_new_frames_need_a_gap():
+def test_the_recipe_of_another_test_set_documents_nothing(tmp_path):
+    ooddetect.split(crystals("oxide"), "random", workers=1, describe=0).save(tmp_path / "r.json")
+    found = audit(*random_split(), recipe=tmp_path / "r.json")
+    assert (found["checklist"]["construction"]["status"], found["construction"]) == ("failed", None)
+
+
+def vibrating():
     frames, random = pd.concat([crystals("cell")[:1]] * 40, ignore_index=True), np.random.default_rng(0)
     frames = frames.assign(id=frames.index.astype(str), run="a", step=10 * frames.index)
     frames["frac_coords"] = [coords + random.normal(0, 0.01, len(coords)) for coords in frames.frac_coords]
+    return frames
+
+
+@pytest.mark.parametrize(("claim", "status", "count"), [("random", "failed", 15), ("block", "passed", 0)])
+def test_frames_leak_from_validation_as_they_do_from_training(claim, status, count):
+    train, frames = crystals("nitride", anion=7)[:30].assign(run="b"), vibrating()
+    found = audit(train, frames[25:], val=frames[:25], claim=claim, group="run")["leakage"]
+    assert (found["duplicates"]["status"], found["duplicates"]["counts"]["test_in_val"]) == (status, count)
+    assert (found["runs"]["status"], found["runs"]["n"]) == ("failed" if count else "noted", 15)
+
+
+def test_new_frames_need_a_gap():
+    frames = vibrating()
 
     def claim(kind, first):
         found = audit(frames[:25], frames[first:], claim=kind, group="run", column="step")

@@ -66,3 +66,8 @@ def test_predictions_may_name_the_files_of_a_folder(folder):
     TEST[["id", "y", "good"]].to_csv(folder / "paper.csv", index=False)
     found = audit(TRAIN, folder / "cifs", join=folder / "paper.csv", target="y", predictions="good")
     assert found["models"]["good"]["mae"]["value"] == pytest.approx((TEST.good - TEST.y).abs().mean())
+
+
+def test_copies_are_not_written_without_their_ids(folder):
+    done = run(folder, "ablate test.parquet -o copies.cif")
+    assert (done.returncode, "ids" in done.stderr, (folder / "copies.cif").exists()) == (2, True, False)

@@ -56,6 +56,31 @@ def test_the_first_recipe_format_still_opens():
     assert len(made.rows("train")) == 8
 
 
+def cells():
+    """Written out in full, so that no library's release changes them. One is disordered."""
+    return [
+        {
+            "id": f"{metal}-{anion}",
+            "lattice": [3 + metal / 50, 0, 0, 0, 3.25, 0, 0.125, 0, 3 + anion / 10],
+            "numbers": [metal, anion],
+            "frac_coords": [0, 0, 0, 0.5, 1 / 3, 0.5],
+            "occupancies": [0.75 if (metal, anion) == (3, 8) else 1, 1],
+        }
+        for metal in (3, 11, 12, 19, 20, 26)
+        for anion in (7, 8, 9)
+    ]
+
+
+def test_the_first_recipe_format_still_knows_structures_and_inner_folds():
+    """That file is never written again either."""
+    made = split(data=cells()[::-1], replay=Path(__file__).with_name("recipe-1-structures.json"))
+    assert [sorted(made.batch.ids[made.rows("test", fold)]) for fold in (0, 1)] == [
+        ["11-7", "11-8", "11-9", "12-7", "19-7", "19-8", "26-9", "3-8", "3-9"],
+        ["12-8", "12-9", "19-9", "20-7", "20-8", "20-9", "26-7", "26-8", "3-7"],
+    ]
+    assert [len(val) for _, val in made.inner(1)] == [5, 4]
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
@@ -180,6 +205,11 @@ def test_the_command(tmp_path):
         ooddetect.read(tmp_path / "parts/val.parquet").ids.tolist() == batch().ids[made.rows("val")].tolist()
     )
     assert run("--replay", "s.recipe.json").stdout == (tmp_path / "s.csv").read_text()
+    stale = run("--by", "random", "--val", "0", "--describe", "0", "-o", "t.csv", "--parts", "parts")
+    assert (stale.returncode, "val.parquet is no part of this split" in stale.stderr) == (2, True)
+    clash = run("--replay", "s.recipe.json", "-o", "parts/test.parquet", "--parts", "parts")
+    assert (clash.returncode, "would replace" in clash.stderr) == (2, True)
+    assert len(ooddetect.read(tmp_path / "parts/test.parquet")) == len(made.rows("test"))
     refused = run("--by", "element", "--hold-out", "Xe", "-o", "t.csv")
     assert (refused.returncode, list(tmp_path.glob("t.*"))) == (2, [])
     assert refused.stderr.startswith("Error: This input can't be split by element")
