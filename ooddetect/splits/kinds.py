@@ -50,7 +50,8 @@ class Kind(NamedTuple):
 def kind_of(plan: Plan) -> Kind:
     """Return the kind, having checked that the options suit it."""
     if plan.by not in KINDS:
-        raise SettingsError(f"There is no split by {plan.by!r}. Choose from: {', '.join(KINDS)}.")
+        fault = f"There is no split by {plan.by!r}" if plan.by else "A split needs --by, or else --replay"
+        raise SettingsError(f"{fault}. Choose from: {', '.join(KINDS)}.")
     kind = KINDS[plan.by]
     if idle := [name for name in plan.given if name not in (*COMMON, *kind.options)]:
         raise SettingsError(

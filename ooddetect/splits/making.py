@@ -66,7 +66,8 @@ def plan_of(asked: dict[str, Any], replaying: bool, matching: bool) -> Plan | No
             )
         return None
     names = asked.pop("hold_out", ())
-    hold_out = tuple(map(str, [names] if isinstance(names, str | int | float) else names))
+    names = [names] if np.isscalar(names) else names
+    hold_out = tuple(f"{name:.15g}" if isinstance(name, float) else str(name) for name in names)
     plan = Plan(str(asked.pop("by", "")).lower().replace("_", "-"), hold_out=hold_out, **asked)
     kind_of(plan)
     return plan

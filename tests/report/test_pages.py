@@ -86,6 +86,7 @@ def test_profile_page(visit, tmp_path, only_formulas):
     assert page.inner_text("h1") == f"Training set of {len(training)} structures"
     assert HOSTILE in page.locator(".xtitle").all_text_contents()
     assert page.locator("tr", has_text="unseen_element").locator(".badge").inner_text() == "out"
+    assert "['" not in page.inner_text("main")
     assert_drawn_as_text(page)
 
 

@@ -175,6 +175,7 @@ def test_two_sources_give_no_validation_part_unless_it_may_be_random():
         ("time", {"after": "May"}, "Give a number"),
         ("time", {"column": "source"}, "the source of c0 is 'lab"),
         ("time", {"data": FORMULAS}, "no column looks like a date"),
+        (None, {}, "needs --by"),
         ("block", {}, "don't look like frames"),
         ("block", {"data": trajectories([15], 1.5)}, "smaller --gap"),
         ("only-scale", {"data": trajectories([15], 1.5)}, "from 8 to 8"),
@@ -184,6 +185,12 @@ def test_two_sources_give_no_validation_part_unless_it_may_be_random():
 def test_a_refusal_gives_the_reason(by, options, message):
     with pytest.raises(ooddetect.OODDetectError, match=message):
         split(by, **options)
+
+
+@pytest.mark.parametrize("year", [2015, 2015.0, np.int64(2015), np.array([2015.0]), "2015"], ids=repr)
+def test_a_value_to_hold_out_may_come_straight_from_a_column(year):
+    made = split("column", column="year", hold_out=year)
+    assert set(batch().columns["year"][made.rows("test")]) == {2015}
 
 
 def test_the_help_lists_every_kind():
