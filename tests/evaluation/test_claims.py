@@ -74,6 +74,17 @@ def test_frames_leak_from_validation_as_they_do_from_training(claim, status, cou
     assert (found["runs"]["status"], found["runs"]["n"]) == ("failed" if count else "noted", 15)
 
 
+def test_a_split_by_run_is_audited_with_the_tolerances_that_made_it():
+    frames = vibrating().assign(run=["a"] * 25 + ["b"] * 15)
+
+    def claim(**options):
+        found = audit(frames[:25], frames[25:], claim="column", column="run", **options)
+        return found["checklist"]["claim"]["status"]
+
+    strict = {"length": 0.002, "angle": 0.1, "site": 0.005, "rescale": False, "primitive": 0.01}
+    assert (claim(), claim(config={"leak_duplicate": strict})) == ("failed", "passed")
+
+
 def test_new_frames_need_a_gap():
     frames = vibrating()
 
