@@ -116,9 +116,14 @@ class Plugins:
             self.broken[name] = (
                 str(error) if isinstance(error, PluginError) else f"{type(error).__name__}: {error}"
             )
-            if name not in _reported:
+            if name not in _reported and not _is_worker():
                 _reported.add(name)
                 log.warning("The plugin %s failed to load and is left out: %s", name, self.broken[name])
+
+
+def _is_worker() -> bool:
+    """Every worker would repeat the warning, so it is left to the process that started them."""
+    return getattr(sys.modules["__main__"], "__package__", None) == "ooddetect.workers"
 
 
 def _new_manager() -> pluggy.PluginManager:

@@ -3,6 +3,7 @@
 import asyncio
 import json
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future
 from contextlib import closing, suppress
 from functools import cached_property, partial
 from types import ModuleType
@@ -145,7 +146,15 @@ class Client(_BaseClient):
         self, job: ScoreJob | ExplainJob, method: Any, batches: Iterable[StructureBatch]
     ) -> Iterator[Any]:
         self._reach()
-        start = partial(method.future, **self._call_options)
+
+        def start(request: Any) -> Any:
+            if request.profile_hash:
+                return method.future(request, **self._call_options)
+            # A job's first call is waited for at once, and gRPC would start a thread for a future.
+            done: Future[Any] = Future()
+            done.set_result(method(request, **self._call_options))
+            return done
+
         with self._connection.calling(), closing(job.calls(start, batches)) as calls:
             for call in calls:
                 yield job.read(call.result())

@@ -58,6 +58,8 @@ class Connection:
         self._addresses = (
             [part.strip() for part in address.split(",")] if isinstance(address, str) else address
         )
+        if not self._addresses:
+            raise ServiceError("The list of servers is empty. Give at least one HOST:PORT.")
         self._local = all(list(map(is_loopback, self._addresses)))  # The list checks every address.
         self.metadata = () if token is None else (("authorization", bearer(token)),)
         if tls is None:  # A token never leaves this machine in the clear unless the caller says so.

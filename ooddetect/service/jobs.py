@@ -8,6 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from ooddetect.batch import StructureBatch
+from ooddetect.errors import SettingsError
 from ooddetect.service.protocol import MAX_EXPLAINED_STRUCTURES, MAX_REQUEST_BYTES
 from ooddetect.service.structures import encode_structures
 from ooddetect.service.tables import decode_table
@@ -25,6 +26,8 @@ class Job:
 
     def __init__(self, detectors: Sequence[str] | None, profile: str | None) -> None:
         self._detectors = detectors.replace(",", " ").split() if isinstance(detectors, str) else detectors
+        if self._detectors is not None and not self._detectors:  # On the wire, none means all.
+            raise SettingsError("No detector was named. Name some, or give None for all.")
         self._profile = profile
         self.profile_hash = ""
 

@@ -58,6 +58,9 @@ class Version:
         (described,) = self.pool.submit(BLANK, ServingTask.describe).result()
         self.description.ParseFromString(described)
         self.description.profile.name = self._source.stem
+        (broken,) = self.pool.submit(BLANK, ServingTask.broken_plugins).result()
+        for plugin, cause in broken.items():
+            log.warning("left out a plugin", extra={"plugin": plugin, "error": cause})
 
     def close(self) -> None:
         self.pool.close()

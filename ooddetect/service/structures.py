@@ -115,7 +115,7 @@ def _spelled_out(structure: pb.Structure) -> pb.Crystal:
                 atomic_numbers=elements,
                 occupancies=amounts,
             )
-        case "read_error":
+        case "read_error" if structure.read_error:
             raise InputError(structure.read_error)
         case _:
             raise InputError("it is empty. Set one of crystal, cif, poscar and composition.")

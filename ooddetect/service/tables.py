@@ -3,9 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
-from ooddetect.results import COLUMN_TYPES
+from ooddetect.results import COLUMN_TYPES, number_arrays, text_arrays
 from ooddetect.service.v1 import scoring_pb2 as pb
 
 OWN_FIELDS = ("id", "error")
@@ -43,14 +44,23 @@ def decode_table(response: pb.ScoreResponse) -> pa.Table:
         "id": [result.id for result in response.results],
         "error": [result.error if result.HasField("error") else None for result in response.results],
     }
-    arrays = {}
-    for column in response.columns:
-        name = column.name
-        values = own[name] if name in own else [row.get(name) for row in maps[column.type]]
-        arrays[name] = pa.array(values, KINDS[column.type][0])
-    return pa.table(arrays)
+    kinds = {column.name: column.type for column in response.columns}
+    arrays: dict[str, pa.Array] = {}
+    for kind, rows in maps.items():  # All columns of a kind at once, as Arrow's cost is by the call.
+        names = [name for name in kinds if kinds[name] == kind]
+        values = [own[name] if name in own else [row.get(name) for row in rows] for name in names]
+        arrays.update(zip(names, _arrays(values, len(rows), KINDS[kind][0]), strict=True))
+    return pa.Table.from_arrays([arrays[name] for name in kinds], list(kinds))
 
 
-def _maps_by_kind(response: pb.ScoreResponse) -> dict[int, list[Any]]:
+def _arrays(columns: list[list[Any]], rows: int, kind: pa.DataType) -> list[pa.Array]:
+    if kind == pa.string():
+        return text_arrays(np.array(columns, object).reshape(len(columns), rows))
+    if kind == pa.int64():  # Floats would round the large ones.
+        return [pa.array(column, kind) for column in columns]
+    return number_arrays(np.array(columns, float).reshape(len(columns), rows), kind)
+
+
+def _maps_by_kind(response: pb.ScoreResponse) -> dict[pb.Column.Type, list[Any]]:
     results = list(response.results)
     return {kind: [getattr(result, field) for result in results] for kind, (_, field) in KINDS.items()}

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import ooddetect
-from ooddetect import results
+from ooddetect import plugins, results
 from ooddetect.service.parcel import Parcel
 from ooddetect.service.structures import decode_structures
 from ooddetect.service.tables import encode_columns, encode_results
@@ -88,6 +88,9 @@ class ServingTask:
             columns=self._layout(detectors).columns,
             info_json=json.dumps(info, ensure_ascii=False),
         ).SerializeToString()
+
+    def broken_plugins(self, *_: object) -> dict[str, str]:
+        return plugins.installed().broken
 
     def _find_layout(self, detectors: Detectors) -> Layout:
         schema = self._profile.schema(detectors or None)

@@ -197,3 +197,9 @@ def test_a_newer_plugin_refits_and_an_older_one_is_named(fitted, use, training, 
         PluginError, match=r"needs version 2 of the detector 'packing'.*version 1 is installed"
     ):
         ooddetect.load("train.ood")
+
+
+def test_a_broken_plugin_is_named_once_whatever_the_workers(files):
+    Path("broken.py").write_text("import not_installed")
+    done = cli("score train.ood candidates.parquet --plugin broken.py --workers 2")
+    assert done.stderr.count("failed to load") == 1

@@ -153,3 +153,10 @@ def test_the_screening_loop_in_the_docs(server, capsys):
     leaked, fluorides = salts(120)[:3], salts(2, anions=[9], seed=1)
     exec(code.replace("127.0.0.1:50051", server.address), {"rounds": [leaked, fluorides]})
     assert capsys.readouterr().out.splitlines() == [f"0 of {n} go on to the model" for n in (3, 2)]
+
+
+def test_empty_lists_are_refused(client):
+    with pytest.raises(ooddetect.OODDetectError, match="No detector was named"):
+        client.score(salts(1), detectors=[])
+    with pytest.raises(ServiceError, match="list of servers is empty"):
+        Client([])

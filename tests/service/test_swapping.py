@@ -81,3 +81,11 @@ def test_a_plugin_is_installed_and_queried_without_a_restart(tmp_path, salts_pat
 
         server.wait_for("loaded a profile", 2)
         assert client.score(salts(1)).late_status[0] == "in"
+
+
+def test_a_broken_plugin_is_logged_once_for_all_workers(tmp_path, salts_path):
+    (tmp_path / "broken.py").write_text("import not_installed")
+    with ServerProcess(tmp_path, salts_path, "--plugin", tmp_path / "broken.py", "--workers", "2") as server:
+        server.wait_for("serving")
+        (event,) = server.events("left out a plugin")
+        assert "not_installed" in event["error"]

@@ -105,3 +105,7 @@ def test_the_generated_code_is_current(tmp_path):
     for path in fresh:
         committed = ROOT / path.relative_to(tmp_path)
         assert committed.read_text() == path.read_text(), "run scripts/generate_proto.py"
+
+
+def test_an_empty_read_error_still_says_what_is_wrong():
+    assert "it is empty" in decode_structures([pb.Structure(read_error="")]).errors[0]
