@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ooddetect import ragged
+from ooddetect.elements import TABLE_SIZE
 from ooddetect.errors import InputError
 
 FULL_OCCUPANCY = 0.999  # Files round, so a site this full counts as full.
@@ -147,6 +148,15 @@ class StructureBatch:
     def with_columns(self, columns: Mapping[str, np.ndarray]) -> Self:
         """Return a batch with these columns added or replaced."""
         return replace(self, columns={**self.columns, **columns})
+
+    def mixes(self, sites: np.ndarray) -> np.ndarray:
+        """Return each of these sites' occupancy by atomic number."""
+        occupants, offsets = ragged.select_rows(self.occupant_offsets, sites)
+        mixes = np.zeros((len(sites), TABLE_SIZE))
+        np.add.at(
+            mixes, (ragged.owners(offsets), self.occupant_numbers[occupants]), self.occupancies[occupants]
+        )
+        return mixes
 
     def quantity(self, name: str) -> np.ndarray:
         """Return a number column as float64, NaN where it is unstated or absent."""

@@ -17,6 +17,7 @@ MIN_THICKNESS_ANGSTROM = 1e-3
 MAX_FRACTIONAL = 1e6
 MAX_OCCUPANCY = 1.2  # Refinements overshoot a little.
 CONDITION_FLOORS = {"temperature_k": 0.0, "pressure_gpa": -np.inf, "defect_density": 0.0}
+CONDITION_CEILINGS = {"defect_density": 1.0}
 
 
 def find_faults(batch: "StructureBatch") -> dict[int, str]:
@@ -100,8 +101,8 @@ def find_faults(batch: "StructureBatch") -> dict[int, str]:
 
     for name, floor in CONDITION_FLOORS.items():
         if name in batch.columns:
-            values = batch.quantity(name)
-            for row in np.flatnonzero(np.isinf(values) | (values < floor)).tolist():
+            values, ceiling = batch.quantity(name), CONDITION_CEILINGS.get(name, np.inf)
+            for row in np.flatnonzero(np.isinf(values) | (values < floor) | (values > ceiling)).tolist():
                 faults.setdefault(
                     row, f"its {name} is {values[row]:g}, which can't be. Check the unit, or leave it empty."
                 )

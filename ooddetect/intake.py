@@ -61,3 +61,29 @@ def id_order(batch: StructureBatch) -> np.ndarray:
 def sorted_by_id(batch: StructureBatch) -> StructureBatch:
     order = id_order(batch)
     return batch if (order[1:] > order[:-1]).all() else batch[order]
+
+
+def first_copies(batch: StructureBatch, order: np.ndarray) -> np.ndarray:
+    """Return `id_order` without the entries that repeat the one before in everything, id included.
+
+    Left out in turn, each would find its twin, and the training set would seem to hold no surprises.
+    """
+    ids, kept = batch.ids[order], np.ones(len(order), bool)
+    for rank in np.flatnonzero(ids[1:] == ids[:-1]).tolist():
+        pair = [batch[row : row + 1] for row in order[rank : rank + 2]]
+        contents = [
+            [
+                one.lattices,
+                one.frac_coords,
+                one.occupant_numbers,
+                one.occupancies,
+                *map(one.labels, one.columns),
+            ]
+            for one in pair
+        ]
+        kept[rank + 1] = not all(map(np.array_equal, *contents))
+    if not kept.all():
+        log.warning(
+            "Left out %s entries that are in the training set twice, id and all.", f"{np.sum(~kept):,}"
+        )
+    return order[kept]

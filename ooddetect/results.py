@@ -66,4 +66,6 @@ def to_frame(table: pa.Table) -> "pd.DataFrame":
     """Convert to pandas, with nullable flags and counts so that "not checked" stays apart from False."""
     import pandas as pd
 
-    return table.to_pandas(types_mapper={pa.bool_(): pd.BooleanDtype(), pa.int64(): pd.Int64Dtype()}.get)
+    return table.to_pandas(
+        types_mapper={pa.bool_(): pd.BooleanDtype(), pa.int64(): pd.Int64Dtype()}.get, use_threads=False
+    )

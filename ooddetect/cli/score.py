@@ -4,6 +4,7 @@ import sys
 import tempfile
 from collections.abc import Iterable
 from contextlib import ExitStack
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -69,7 +70,7 @@ def score(
         str, option("Carry these input columns into the result.", "COL,...", show_default=False)
     ] = "",
     reference: Annotated[
-        list[str] | None, option("Look for duplicates in this set too; may be repeated.", "INPUT")
+        list[str] | None, option("Look for matches in this set too; may be repeated.", "INPUT")
     ] = None,
     group: Annotated[
         str | None, option("The column that names each entry's run, for leak_group.", "COL")
@@ -78,6 +79,9 @@ def score(
         bool, option("Count the valid, unique, novel and in-distribution rows.", None, "--triage")
     ] = False,
     by: Annotated[str | None, option("Count them for each value of this column.", "COL")] = None,
+    skip_errors: Annotated[
+        bool, option("Leave out reference entries that can't be used.", None, "--skip-errors")
+    ] = False,
     scheduler: Scheduler = None,
     report: Annotated[
         Path | None, option("Also write a page to look through the results.", "FILE.html")
@@ -102,6 +106,11 @@ def score(
     batches: Iterable[StructureBatch] = stream(inputs, reading, found)
     triaged = list(batches) if triage or by or reference else None  # Uniqueness needs all of them at once.
 
+    if by and triaged and not any(by in batch.columns for batch in triaged):
+        raise SettingsError(
+            f"The input has no column {by!r}. It has: {', '.join(triaged[0].columns) or 'none'}."
+        )
+
     with ExitStack() as stack:
         if remote:
             client = stack.enter_context(remote[0])
@@ -114,7 +123,13 @@ def score(
             terminal.note_first_run()
             path = Path(arguments[0])
             if reference or group:
-                path, detectors = _extended(path, detectors, reference or [], group, workers, stack), None
+                known = {
+                    "./training" if name == "training" else name: terminal.read_whole(
+                        [name], replace(reading, join=None)
+                    )
+                    for name in reference or ()
+                }
+                path, detectors = _extended(path, detectors, known, group, workers, skip_errors, stack), None
             stack.enter_context(batch_run(output, scheduler))
             scored = stack.enter_context(ScoringPool(ProfileFile(path), detectors, workers)).map(
                 kept.watch(triaged or batches)
@@ -154,17 +169,17 @@ def score(
 def _extended(
     path: Path,
     detectors: str | None,
-    references: list[str],
+    references: "dict[str, StructureBatch]",
     group: str | None,
     workers: int,
+    skip_errors: bool,
     stack: ExitStack,
 ) -> Path:
     """Return a temporary profile that also knows the references and the groups."""
     import ooddetect
 
     profile = ooddetect.load(path, detectors)
-    if references:
-        profile = profile.with_references({name: name for name in references}, workers=workers)
+    profile = profile.with_references(references, workers=workers, skip_errors=skip_errors)
     if group:
         profile = profile.with_detectors("leak_group", config={"leak_group": {"column": group}}, workers=1)
     extended = Path(stack.enter_context(tempfile.TemporaryDirectory()), path.name)

@@ -53,7 +53,8 @@ class Catalog(NamedTuple):
 
 def catalog_of(forms: Forms, tolerances: Tolerances) -> Catalog:
     limit = max(tolerances.primitive, EXACT_ANGSTROM)
-    usable = np.flatnonzero((forms.errors <= limit) & (forms.next_errors > SURE_FOLD * limit))
+    plausible = (forms.errors <= limit) & (forms.next_errors > SURE_FOLD * limit)
+    usable = np.flatnonzero(plausible & (forms.mix_errors <= tolerances.occupancy + 1e-6))
     keys = forms.keys[usable]
     order = np.lexsort((keys, keys == DISORDERED))
     rows = usable[order]

@@ -12,7 +12,6 @@ from ooddetect.comparison.catalog import Catalog
 from ooddetect.crystal.cells import Cells
 from ooddetect.crystal.matching import Alignment, alignment
 from ooddetect.crystal.tolerances import Tolerances
-from ooddetect.elements import TABLE_SIZE
 
 ROUNDING = 1e-6
 # However long a supercell's vectors are, they may be off by at most this many (V/N)^⅓.
@@ -43,12 +42,7 @@ class Listing:
         _, firsts, kinds, sites = np.unique(
             cell.kinds, return_index=True, return_inverse=True, return_counts=True
         )
-        chosen = batch.offsets[self.catalog.owners[form]] + cell.sources[firsts]
-        occupants, offsets = ragged.select_rows(batch.occupant_offsets, chosen)
-        mixes = np.zeros((len(firsts), TABLE_SIZE))
-        np.add.at(
-            mixes, (ragged.owners(offsets), batch.occupant_numbers[occupants]), batch.occupancies[occupants]
-        )
+        mixes = batch.mixes(batch.offsets[self.catalog.owners[form]] + cell.sources[firsts])
         return MixedCell(cell._replace(kinds=kinds.astype(np.int32)), mixes, sites)
 
     @cached_property

@@ -1,7 +1,8 @@
 """The cells under which a structure is compared.
 
 Whether two sites fold into one is decided at a tolerance, and noise can tip it. A structure near that
-tolerance is therefore compared both folded and not. A slab is also compared with a standard vacuum.
+tolerance is therefore compared both folded and not. A slab is also compared with a standard vacuum,
+and a disordered cell with nearly equal sites taken as equal.
 """
 
 from typing import NamedTuple
@@ -13,12 +14,13 @@ from ooddetect.batch import StructureBatch
 from ooddetect.crystal.cells import KINDS_PER_MIX, Cells, cells_of, room_for
 from ooddetect.crystal.order import LIQUID_INTENSITY
 from ooddetect.crystal.primitive import Folds, fold
-from ooddetect.crystal.vacuum import Vacuum, with_standard_vacuum
+from ooddetect.crystal.tolerances import Tolerances
 from ooddetect.features.base import Features, feature
-from ooddetect.features.cells import bragg_intensity, folds, parents, primitive, symmetry, vacuum
+from ooddetect.features.cells import bragg_intensity, folds, parents, primitive, slab_folds, symmetry, vacuum
 from ooddetect.features.chemistry import missing_hydrogen
 from ooddetect.keys import hashed
 
+BLENDED_OCCUPANCY = Tolerances().occupancy + 1e-6
 DISORDERED = 0  # the key of a form with partial occupancy
 
 
@@ -29,10 +31,11 @@ class Forms(NamedTuple):
     next_errors: np.ndarray  # of the next fold; infinite if there is none
     keys: np.ndarray  # equal where forms have the same sites, and both or neither are slabs
     slabs: np.ndarray  # whether its vacuum was made standard
+    mix_errors: np.ndarray  # how far apart the occupancies of folded sites may be
     blur: np.ndarray  # RMS over (V/N)^⅓ that averaging has already removed
 
 
-def forms_of(chains: Folds, owners: np.ndarray, count: int, slabs: bool = False) -> Forms:
+def forms_of(chains: Folds, owners: np.ndarray, count: int, slabs: np.ndarray | bool = False) -> Forms:
     """Return folds as forms of `count` structures. `owners` ascends, and says whose each chain is."""
     next_errors = np.append(chains.errors[1:], np.inf)
     next_errors[chains.offsets[1:] - 1] = np.inf
@@ -42,14 +45,27 @@ def forms_of(chains: Folds, owners: np.ndarray, count: int, slabs: bool = False)
         np.maximum.reduceat(kinds, starts) < KINDS_PER_MIX
     )
     return Forms(
-        offsets, chains.cells, chains.errors, next_errors[:size], keys, np.full(size, slabs), np.zeros(size)
+        offsets,
+        chains.cells,
+        chains.errors,
+        next_errors[:size],
+        keys,
+        np.full(size, slabs),
+        *np.zeros((2, size)),
     )
 
 
 def no_forms(count: int) -> Forms:
     none = np.zeros(0)
     return Forms(
-        np.zeros(count + 1, np.int64), room_for(0, 0), none, none, none.astype(np.uint64), none > 0, none
+        np.zeros(count + 1, np.int64),
+        room_for(0, 0),
+        none,
+        none,
+        none.astype(np.uint64),
+        none > 0,
+        none,
+        none,
     )
 
 
@@ -65,17 +81,37 @@ def _merged(first: Forms, second: Forms) -> Forms:
     return select(records.concatenate([first, second]), order, owners[order], len(first.offsets) - 1)
 
 
-def _with_slabs(chains: Folds, cells: Cells, empty: Vacuum) -> Forms:
-    count = len(cells.lattices)
-    bulk, slabs = forms_of(chains, np.arange(count), count), np.flatnonzero(empty.dimensions == 2)
-    if not len(slabs):
-        return bulk
-    return _merged(bulk, forms_of(fold(with_standard_vacuum(cells, empty, slabs)), slabs, count, slabs=True))
+def _blended(batch: StructureBatch, cells: Cells) -> Forms:
+    """The smaller cells that appear once sites of nearly equal occupancy count as one kind."""
+    rows = np.flatnonzero(~batch.ordered)
+    cells, spreads = cells.take(rows), np.zeros(len(rows))
+    for index, row in enumerate(rows.tolist()):
+        sites = slice(*cells.offsets[index : index + 2])
+        kinds, firsts, slots = np.unique(cells.kinds[sites], return_index=True, return_inverse=True)
+        mixes = batch.mixes(batch.offsets[row] + cells.sources[sites][firsts])
+        gaps, order = np.abs(mixes[:, None] - mixes).max(axis=2), np.lexsort(mixes.T)
+        leaders = np.full(len(kinds), -1)
+        for leader in order:
+            leaders[(leaders < 0) & (gaps[leader] <= BLENDED_OCCUPANCY) & (leaders[leader] < 0)] = leader
+        spreads[index] = gaps[leaders[:, None] == leaders].max()
+        cells.kinds[sites] = (kinds[leaders] % KINDS_PER_MIX + KINDS_PER_MIX * (1 + leaders))[slots]
+    blended = forms_of(fold(cells), np.arange(len(rows)), len(rows))
+    owners = ragged.owners(blended.offsets)
+    kept = np.flatnonzero((spreads[owners] > 0) & (blended.cells.site_counts < cells.site_counts[owners]))
+    return select(blended._replace(mix_errors=spreads[owners]), kept, rows[owners[kept]], len(batch))
 
 
-@feature(folds, vacuum)
+@feature(folds, slab_folds)
 def forms(features: Features) -> Forms:
-    return _with_slabs(features[folds], features[primitive], features[vacuum])
+    count, slabs = len(features), np.flatnonzero(features[vacuum].dimensions == 2)
+    found = forms_of(features[folds], np.arange(count), count)
+    if len(slabs):
+        found = _merged(found, forms_of(features[slab_folds], slabs, count, slabs=True))
+    return (
+        found
+        if features.batch.ordered.all()
+        else _merged(found, _blended(features.batch, features[primitive]))
+    )
 
 
 @feature(parents, symmetry)
@@ -91,8 +127,11 @@ def parent_forms(features: Features) -> Forms:
     if not len(rows):
         return no_forms(len(features))
     chains = fold(found.cells.take(rows))
-    plain = forms_of(chains, owners[rows], len(features))
-    return plain._replace(blur=found.rms[rows].repeat(ragged.counts_of(chains.offsets)))
+    chain_of = ragged.owners(chains.offsets)
+    plain = forms_of(
+        chains, owners[rows], len(features), (features[vacuum].dimensions[owners[rows]] == 2)[chain_of]
+    )
+    return plain._replace(blur=found.rms[rows][chain_of])
 
 
 @feature(forms, symmetry, parents, bragg_intensity)

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ooddetect.batch import StructureBatch
 from ooddetect.comparison.collection import STANDARD, Collection
@@ -15,6 +16,8 @@ from ooddetect.workers import all_cores
 
 if TYPE_CHECKING:
     import pandas as pd
+
+KNOWN_BY = ("leak_duplicate", "leak_ordering", "leak_without_hydrogen")
 
 
 def triage(
@@ -30,6 +33,11 @@ def triage_table(batch: StructureBatch, scores: pa.Table, by: str | None, thread
         raise InputError(
             "The scores are not those of these candidates. Give both whole, and in the same order."
         )
+    scored = scores.filter(scores["valid"].is_valid()).filter(pc.field("error").is_null())
+    if not dimensions(scores.schema) or scored["leak_duplicate"].null_count:
+        raise InputError(
+            "Triage needs leak_duplicate and at least one dimension. Score with those detectors."
+        )
     if by and by not in batch.columns:
         raise InputError(f"The input has no column {by!r}. It has: {', '.join(batch.columns) or 'none'}.")
     labels, classes = np.unique(batch.labels(by) if by else ["all"] * len(batch), return_inverse=True)
@@ -44,7 +52,7 @@ def triage_table(batch: StructureBatch, scores: pa.Table, by: str | None, thread
         rows = rows[found.places]
         groups = np.unique(found.groups(STANDARD) * len(labels) + classes[rows], return_inverse=True)[1]
         unique[rows] = representatives_of([found.listing(STANDARD)], groups) == np.arange(len(rows))
-    novel = unique & where("leak_duplicate", False)
+    novel = unique & ~np.any([where(flag, True) for flag in KNOWN_BY if flag in scores.schema.names], axis=0)
     out = np.any([where(f"{name}_status", "out") for name in dimensions(scores.schema)], axis=0)
     stages = {
         "rows": np.ones(len(batch), bool),

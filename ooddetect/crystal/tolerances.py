@@ -1,6 +1,7 @@
 """How alike two cells must be to count as one crystal."""
 
 from collections.abc import Mapping
+from numbers import Real
 from typing import Any, NamedTuple
 
 from ooddetect.errors import SettingsError
@@ -40,9 +41,10 @@ def tolerances_from(preset: str | None, changes: Mapping[str, Any]) -> Tolerance
             raise SettingsError(
                 f"There is no tolerance {name!r}. Choose from: {', '.join(Tolerances._fields)}."
             )
-        if name in UPPER_LIMITS and not 0 < value <= UPPER_LIMITS[name]:
+        if name in UPPER_LIMITS and not (isinstance(value, Real) and 0 < float(value) <= UPPER_LIMITS[name]):
             raise SettingsError(
-                f"The {name} tolerance is {value}. It must be over 0 and at most {UPPER_LIMITS[name]}."
+                f"The {name} tolerance is {value!r}. "
+                f"It must be a number over 0 and at most {UPPER_LIMITS[name]}."
             )
     typed: dict[str, Any] = {k: float(v) if k in UPPER_LIMITS else bool(v) for k, v in changes.items()}
     return PRESETS[preset]._replace(**typed)

@@ -32,7 +32,8 @@ def vacuum_of(cells: Cells) -> Vacuum:
         return vacuum
     sites, offsets = ragged.select_rows(cells.offsets, owner)
     layer = ragged.owners(offsets)
-    heights = np.sort(np.einsum("ij,ij->i", cells.coords[sites], _PLANES[plane[layer]]) % 1 % 1 + 2 * layer)
+    heights = (cells.coords[sites] * _PLANES[plane[layer]]).sum(axis=1) % 1 % 1  # −1e-20 % 1 is 1.
+    heights = heights[np.lexsort((heights, layer))]
     gaps = heights - np.roll(heights, 1)
     gaps[offsets[:-1]] = heights[offsets[:-1]] + 1 - heights[offsets[1:] - 1]
     gaps *= spacings[owner, plane][layer]
@@ -45,7 +46,7 @@ def vacuum_of(cells: Cells) -> Vacuum:
             vacuum.widths[row], vacuum.planes[row], vacuum.floors[row] = (
                 gaps[gap],
                 _PLANES[index],
-                heights[gap] % 1,
+                heights[gap],
             )
     for row, found in empty.items():
         vacuum.dimensions[row] = 3 - np.linalg.matrix_rank(_PLANES[found])

@@ -8,12 +8,15 @@ import numpy as np
 from ooddetect import records
 from ooddetect.detectors.base import Detector, Scores, State
 from ooddetect.detectors.rules import Finding, Rule, margin_under
-from ooddetect.detectors.statistics import Moments, nearest_values, summary, tail_probability
+from ooddetect.detectors.statistics import Moments, look_up, nearest_values, summary, tail_probability
 from ooddetect.features import Feature, Features
 from ooddetect.features.cells import defect_density
 from ooddetect.features.chemistry import composition
 from ooddetect.keys import formula_keys
 
+INFERRED = (
+    "the defects are inferred from a lattice that the cell nearly repeats, as some ordered compounds do"
+)
 AMBIENT_K = (273.0, 313.0)
 
 
@@ -82,11 +85,15 @@ class ConditionDetector(Detector):
         return (defect_density, composition)
 
     def fit(self, training: Features) -> State:
-        # A few ordered compounds in any database look like defects of a simpler one. They set no limit.
+        # A few ordered compounds in any database look like defects of a simpler one. They set a limit
+        # for their own formula only.
         looks_defective = training[defect_density] > 0
         incidental = looks_defective.mean() <= self.limit("defects", "training_share")
-        lookalikes = formula_keys(training[composition])[looks_defective & incidental]
-        state: State = {"lookalikes": np.unique(lookalikes), "summary": {}}
+        lookalikes = looks_defective & incidental
+        keys, slots = np.unique(formula_keys(training[composition])[lookalikes], return_inverse=True)
+        densest = np.zeros(len(keys))
+        np.maximum.at(densest, slots, training[defect_density][lookalikes])
+        state: State = {"lookalikes": {"keys": keys, "densities": densest}, "summary": {}}
         shifts = []
         for quantity in QUANTITIES:
             values = training.batch.quantity(quantity.column)
@@ -107,11 +114,15 @@ class ConditionDetector(Detector):
         values = {quantity: features.batch.quantity(quantity.column) for quantity in QUANTITIES}
         found = features[defect_density]
         if found.any():
-            found = np.where(np.isin(formula_keys(features[composition]), self.state["lookalikes"]), 0, found)
+            known = self.state["lookalikes"]
+            usual = look_up(known["keys"], known["densities"], formula_keys(features[composition]))
+            found = np.where(found <= self.limit("defects") * usual, 0, found)
         values[DEFECTS] = np.where(np.isnan(values[DEFECTS]) & (found > 0), found, values[DEFECTS])
 
         stated = np.column_stack([~np.isnan(values[quantity]) for quantity in QUANTITIES])
         remarks = _UNSTATED[stated @ [1, 2, 4]]
+        inferred = (found > 0) & ~features.batch.states(DEFECTS.column)
+        remarks[inferred] = [f"{INFERRED}; {remark}".removesuffix("; ") for remark in remarks[inferred]]
         findings, shifts = [], [np.full(len(features), np.nan)]
         out, undecided = np.zeros((2, len(features)), bool)
         for quantity, given in values.items():

@@ -72,12 +72,12 @@ def score_at_tail(held_out: np.ndarray, probability: float) -> float:
     return float(held_out[-rank] + 10.0**-ROUNDING) / (1 - 1e-6)
 
 
-def count_in(keys: np.ndarray, counts: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-    """Return the count that goes with each wanted key among the ascending `keys`, or 0."""
+def look_up(keys: np.ndarray, values: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """Return the value that goes with each wanted key among the ascending `keys`, or 0."""
     if not len(keys):
         return np.zeros(len(wanted), np.int64)
     slots = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
-    return np.where(keys[slots] == wanted, counts[slots], 0)
+    return np.where(keys[slots] == wanted, values[slots], 0)
 
 
 def nearest_values(ascending: np.ndarray, values: np.ndarray, held_out: bool = False) -> np.ndarray:

@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ooddetect import ragged
+from ooddetect import ragged, records
 from ooddetect.crystal import validity as limits
 from ooddetect.crystal.cells import Cells, cells_of
 from ooddetect.crystal.order import bragg_intensities
 from ooddetect.crystal.parents import Parents, parents_of
 from ooddetect.crystal.primitive import Folds, fold
 from ooddetect.crystal.symmetry import NOISE_FOLD_ANGSTROM, Symmetry, blurred_symmetry, symmetry_of
-from ooddetect.crystal.vacuum import Vacuum, vacuum_of
+from ooddetect.crystal.vacuum import Vacuum, vacuum_of, with_standard_vacuum
 from ooddetect.elements import SYMBOLS
 from ooddetect.features.base import Features, feature
 
@@ -60,8 +60,25 @@ def symmetry(features: Features) -> Symmetry:
 
 
 @feature(primitive)
+def vacuum(features: Features) -> Vacuum:
+    return vacuum_of(features[primitive])
+
+
+@feature(vacuum)
+def slab_folds(features: Features) -> Folds:
+    """Of the slabs alone, each with the same vacuum."""
+    slabs = np.flatnonzero(features[vacuum].dimensions == 2)
+    return fold(with_standard_vacuum(features[primitive], features[vacuum], slabs))
+
+
+@feature(slab_folds)
 def parents(features: Features) -> Parents:
-    return parents_of(features[primitive])
+    cells, slabs = features[primitive], np.flatnonzero(features[vacuum].dimensions == 2)
+    if len(slabs):
+        rows, standard = np.arange(len(features)), features[slab_folds]
+        rows[slabs] = len(features) + standard.offsets[:-1]
+        cells = records.concatenate([cells, standard.cells]).take(rows)
+    return parents_of(cells)
 
 
 @feature(symmetry, parents)
@@ -77,11 +94,6 @@ def lasting_symmetry(features: Features) -> Symmetry:
     smallest = chains.cells.take(chains.within(NOISE_FOLD_ANGSTROM))
     groups[rows], prototypes[rows] = blurred_symmetry(smallest, found.uncertainties[likeliest])
     return Symmetry(groups, prototypes)
-
-
-@feature(primitive)
-def vacuum(features: Features) -> Vacuum:
-    return vacuum_of(features[primitive])
 
 
 @feature(primitive, symmetry, parents, vacuum)

@@ -1,7 +1,7 @@
 """Making a profile from a training set, and adding structures to one."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from importlib.metadata import version
 from typing import Any
@@ -11,15 +11,15 @@ import numpy as np
 from ooddetect import __version__, records
 from ooddetect.batch import StructureBatch
 from ooddetect.detectors.base import Detector
-from ooddetect.detectors.leaks.duplicate import SOURCE_COLUMN, DuplicateLeak
+from ooddetect.detectors.leaks.duplicate import SOURCE_COLUMN
 from ooddetect.detectors.leaks.shared import GroupLeak
 from ooddetect.errors import InputError
 from ooddetect.features import Features
 from ooddetect.features.bulk import featurize
-from ooddetect.intake import Progress, id_order, needing_geometry, sorted_by_id, usable
+from ooddetect.intake import Progress, first_copies, id_order, needing_geometry, sorted_by_id, usable
 from ooddetect.io import read
 from ooddetect.profile import settings
-from ooddetect.profile.fitting import blaming, features_of, fit_detectors, fit_to, unfitted
+from ooddetect.profile.fitting import configured, features_of, fit_detectors, fit_to, unfitted
 from ooddetect.profile.profile import Profile
 from ooddetect.profile.scoring import Layer
 from ooddetect.workers.execution import pool_size
@@ -49,37 +49,15 @@ def fit(
     return build(batch, target, preset, config, detectors, group, pool_size(workers, len(batch)), skip_errors)
 
 
-def _choose_detectors(
-    batch: StructureBatch,
-    preset: str,
-    config: settings.Config | None,
-    selection: settings.Selection,
-    group: str | None,
-) -> list[Detector]:
-    classes = settings.detector_classes(selection)
-    changes, wanted = settings.read_config(config, classes), settings.as_list(selection)
-    if group:
-        changes, wanted = {**changes, GroupLeak.name: {"column": group}}, [*wanted, GroupLeak.name]
-    only_formulas = batch.ok.any() and not batch.has_geometry[batch.ok].any()
-    defaults = [
-        name
-        for name, item in classes.items()
-        if item.by_default and not (only_formulas and item.needs_geometry)
-    ]
-    detectors = []
-    for name in settings.select(wanted, classes, defaults):
-        with blaming(name):
-            detectors.append(classes[name](settings.resolve(classes[name], preset, changes)))
-    return detectors
-
-
 def _prepared(batch: StructureBatch, detectors: Sequence[Detector], skip_errors: bool) -> StructureBatch:
     """Return the entries that the detectors can use, sorted by id."""
     batch = usable(
         needing_geometry(batch) if any(d.needs_geometry for d in detectors) else batch, skip_errors
     )
     columns = {name: column for name, column in batch.columns.items() if name != SOURCE_COLUMN}
-    return sorted_by_id(replace(batch, columns=columns))
+    batch = sorted_by_id(replace(batch, columns=columns))
+    distinct = first_copies(batch, np.arange(len(batch)))
+    return batch if len(distinct) == len(batch) else batch[distinct]
 
 
 def build(
@@ -94,16 +72,27 @@ def build(
     progress: Progress | None = None,
 ) -> Profile:
     """`fit`, with so many supervised workers or, with None, in this process. A sorted batch is not copied."""
-    detectors = _choose_detectors(batch, preset, config, selection, group)
+    classes = settings.detector_classes(selection)
+    changes, wanted = settings.read_config(config, classes), settings.as_list(selection)
+    if group:
+        changes, wanted = {**changes, GroupLeak.name: {"column": group}}, [*wanted, GroupLeak.name]
+    only_formulas = batch.ok.any() and not batch.has_geometry[batch.ok].any()
+    defaults = [
+        name
+        for name, item in classes.items()
+        if item.by_default and not (only_formulas and item.needs_geometry)
+    ]
+    detectors = configured(
+        [classes[name] for name in settings.select(wanted, classes, defaults)], preset, changes
+    )
     batch = _prepared(batch, detectors, skip_errors)
     numeric = [name for name, column in batch.columns.items() if column.dtype != object and column.ndim == 1]
     if target and target not in numeric:
         raise InputError(
             f"The training set has no number column {target!r}. It has: {', '.join(numeric) or 'none'}."
         )
-    return _assemble(
-        fit_detectors(detectors, batch, workers, skip_errors, progress), detectors, target, preset
-    )
+    features = fit_detectors(detectors, batch, workers, skip_errors, progress)
+    return _assemble(features, detectors, {"preset": preset, "config": changes, "target": target})
 
 
 def extend(
@@ -127,32 +116,22 @@ def extend(
         old |= {feature.name: computed[feature] for feature in outdated}
 
     together = StructureBatch.concatenate([profile.training, new.batch])
-    order = id_order(together)
+    order = first_copies(together, id_order(together))
     known = {f.name: records.take(records.concatenate([old[f.name], new[f]]), order) for f in wanted}
     features = Features(together[order], known, threads=workers or 1)
     fit_to(detectors, features)
-    extended = _assemble(features, detectors, profile.about["target"], profile.about["preset"])
+    extended = _assemble(features, detectors, profile.about)
 
-    searched = (
-        profile.detectors[DuplicateLeak.name].training
-        if DuplicateLeak.name in profile.detectors
-        else batch[:0]
-    )
-    if SOURCE_COLUMN in searched.columns:
-        sources = searched.columns[SOURCE_COLUMN]
-        extended = extended.with_references(
-            {s: searched[sources == s] for s in dict.fromkeys(sources) if s != "training"}
-        )
+    extended = extended.with_references(profile.references)
     for layer in profile.detectors.values():
         if isinstance(layer, Layer):
             extended = extended.with_layer(unfitted(layer), layer.training)
     return extended
 
 
-def _assemble(features: Features, detectors: Sequence[Detector], target: str | None, preset: str) -> Profile:
+def _assemble(features: Features, detectors: Sequence[Detector], choices: Mapping[str, Any]) -> Profile:
     about = {
-        "preset": preset,
-        "target": target,
+        **{name: choices[name] for name in ("preset", "config", "target")},
         "training_hash": _hash(features.batch),
         "versions": {"ooddetect": __version__} | {name: version(name) for name in LIBRARIES},
     }

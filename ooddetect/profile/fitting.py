@@ -13,6 +13,7 @@ from ooddetect.features import Feature, Features
 from ooddetect.features.bulk import featurize
 from ooddetect.features.cells import validity
 from ooddetect.intake import Progress
+from ooddetect.profile.settings import resolve
 
 D = TypeVar("D", bound=Detector)
 
@@ -29,6 +30,14 @@ def blaming(detector: str) -> Iterator[None]:
             f"The detector {detector} failed: {type(error).__name__}: {error}. "
             "Fix it, or leave it out with `--detectors`."
         ) from error
+
+
+def configured(classes: Sequence[type[Detector]], preset: str, changes: Mapping[str, Any]) -> list[Detector]:
+    detectors = []
+    for item in classes:
+        with blaming(item.name):
+            detectors.append(item(resolve(item, preset, changes)))
+    return detectors
 
 
 def features_of(detectors: Sequence[Detector]) -> list[Feature[Any]]:

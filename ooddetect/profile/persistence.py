@@ -8,7 +8,7 @@ from ooddetect.batch import StructureBatch
 from ooddetect.detectors.base import Detector
 from ooddetect.errors import PluginError
 from ooddetect.features.base import versions_of
-from ooddetect.plugins import FILE_MODULE_PREFIX
+from ooddetect.plugins import FILE_MODULE_PREFIX, installed
 from ooddetect.profile import settings
 from ooddetect.profile.fitting import blaming
 from ooddetect.profile.scoring import Layer
@@ -70,6 +70,7 @@ def _require(
         raise PluginError(
             f"The profile {file.path} needs the detector {name!r}, from {record['plugin']}. "
             "Install that plugin, give its file with `--plugin`, or leave it out with `--detectors`."
+            + "".join(f" The plugin {p} failed to load: {why}" for p, why in installed().broken.items())
         )
     if record["version"] > classes[name].version:
         raise PluginError(

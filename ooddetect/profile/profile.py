@@ -17,14 +17,15 @@ import pyarrow as pa
 from ooddetect import results
 from ooddetect.batch import StructureBatch
 from ooddetect.detectors.base import Detector
-from ooddetect.detectors.leaks.duplicate import SOURCE_COLUMN, DuplicateLeak
+from ooddetect.detectors.leaks.duplicate import SOURCE_COLUMN, TRAINING
+from ooddetect.detectors.leaks.matched import MatchingDetector
 from ooddetect.errors import SettingsError
 from ooddetect.intake import needing_geometry, sorted_by_id, usable
 from ooddetect.io import read
 from ooddetect.packing import Packed
 from ooddetect.profile import describing, persistence, settings, storage
 from ooddetect.profile.explaining import explain_batch
-from ooddetect.profile.fitting import blaming, fit_detectors, unfitted
+from ooddetect.profile.fitting import configured, fit_detectors, unfitted
 from ooddetect.profile.scoring import Layer, score_batch
 from ooddetect.profile.settings import Selection
 from ooddetect.profile.table import Layout
@@ -166,35 +167,50 @@ class Profile:
     def with_detectors(
         self, detectors: Selection, *, config: settings.Config | None = None, workers: int | None = None
     ) -> "Profile":
-        """Return a profile with these detectors added or refitted. The others are left as they are."""
+        """Return a profile with these detectors added or refitted. `config` adds to the earlier settings."""
         classes = settings.detector_classes(detectors)
-        changes, added = settings.read_config(config, classes), []
-        for name in settings.select(
+        changes = settings.merged(self.about["config"], settings.read_config(config, classes))
+        names = settings.select(
             detectors, classes, [name for name, item in classes.items() if item.by_default]
-        ):
-            with blaming(name):
-                added.append(classes[name](settings.resolve(classes[name], self.about["preset"], changes)))
+        )
+        added = configured([classes[name] for name in names], self.about["preset"], changes)
         fit_detectors(added, self.training, pool_size(workers, self.size))
-        return self._with(added)._refitting_layers()
+        profile = self._with(added)
+        profile.about = {**self.about, "config": changes}
+        if self.references and any(isinstance(detector, MatchingDetector) for detector in added):
+            return profile.with_references(self.references, workers=workers)
+        return profile._refitting_layers()
+
+    @property
+    def references(self) -> dict[str, StructureBatch]:
+        """The further known sets that matches are looked for in, by name."""
+        for detector in self.detectors.values():
+            if isinstance(detector, MatchingDetector) and SOURCE_COLUMN in detector.training.columns:
+                sources = detector.training.columns[SOURCE_COLUMN]
+                return {
+                    name: detector.training[sources == name]
+                    for name in dict.fromkeys(sources)
+                    if name != TRAINING
+                }
+        return {}
 
     def with_references(
         self, references: Mapping[str, Any], *, workers: int | None = None, skip_errors: bool = False
     ) -> "Profile":
-        """Return a profile whose duplicate search also covers these named sets. Training entries win ties."""
-        if DuplicateLeak.name not in self.detectors:
+        """Return a profile that looks for matches in these named sets too. Training entries win ties."""
+        matching = [unfitted(d) for d in self.detectors.values() if isinstance(d, MatchingDetector)]
+        if not references:
+            return self
+        if not matching or TRAINING in references:
             raise SettingsError(
-                f"References need the detector {DuplicateLeak.name}, which is not in use. Add it."
+                f"A reference needs leak_duplicate to be in use, and another name than {TRAINING!r}."
             )
-        old = self.detectors[DuplicateLeak.name]
-        sets = [
-            old.training if SOURCE_COLUMN in old.training.columns else _from_source(old.training, "training")
-        ]
-        for name, source in references.items():
-            batch = usable(needing_geometry(read(source)), skip_errors)
-            sets.append(_from_source(sorted_by_id(batch), name))
-        known, new = StructureBatch.concatenate(sets), unfitted(old)
-        fit_detectors([new], known, pool_size(workers, len(known)), skip_errors)
-        return self._with([new])._refitting_layers()
+        sets = [_from_source(self.training, TRAINING)]
+        for name, source in {**self.references, **references}.items():
+            sets.append(_from_source(sorted_by_id(usable(needing_geometry(read(source)), skip_errors)), name))
+        known = StructureBatch.concatenate(sets)
+        fit_detectors(matching, known, pool_size(workers, len(known)), skip_errors)
+        return self._with(matching)._refitting_layers()
 
     def with_layer(self, layer: Layer, data: StructureBatch, skip_errors: bool = False) -> "Profile":
         """Return a profile with this layer fitted on `data`, in place of any of its name."""
@@ -261,4 +277,5 @@ def _stacked(detectors: Sequence[Detector]) -> list[Detector]:
 
 
 def _from_source(batch: StructureBatch, name: str) -> StructureBatch:
-    return replace(batch, columns={SOURCE_COLUMN: np.full(len(batch), name, object)})
+    kept = {key: column for key, column in batch.columns.items() if key == "stated_formula"}
+    return replace(batch, columns=kept | {SOURCE_COLUMN: np.full(len(batch), name, object)})

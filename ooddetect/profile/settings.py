@@ -77,6 +77,16 @@ def read_config(config: Config | None, names: Collection[str]) -> Mapping[str, A
     return config or {}
 
 
+def merged(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the tables of `old` with those of `new` laid over them."""
+    tables = {
+        key
+        for key in old.keys() & new.keys()
+        if isinstance(old[key], Mapping) and isinstance(new[key], Mapping)
+    }
+    return {**old, **new, **{key: merged(old[key], new[key]) for key in tables}}
+
+
 def defaults_of(detector: type[Detector], preset: str) -> dict[str, Any]:
     if preset not in PRESETS:
         raise SettingsError(f"There is no preset {preset!r}. Choose from: {', '.join(PRESETS)}.")

@@ -4,6 +4,7 @@ Dask runs a lost worker's chunks again. Each of its workers keeps a supervised p
 structure that crashes or hangs costs its row only, just as it does on one machine.
 """
 
+import logging
 import os
 import threading
 import time
@@ -26,6 +27,7 @@ CONNECT_SECONDS = 10
 CHUNKS_PER_THREAD = 4
 MAX_OPEN_POOLS = 4  # on one Dask worker; a client that was killed can't close its own
 
+log = logging.getLogger(__name__)
 _pools: dict[str, WorkerPool[Any]] = {}
 _lock = threading.Lock()
 
@@ -39,6 +41,8 @@ class Cluster:
                 f"Can't reach a Dask scheduler at {address}: {error}. Check the address."
             ) from error
         self._threads, self._counted_at = 0, -1.0
+        if not self.client.nthreads():
+            log.warning("The scheduler at %s has no workers yet. Waiting for some.", address)
 
     def __enter__(self) -> Self:
         return self

@@ -4,6 +4,7 @@ A run asks for its chunks in the same order every time. Each record names its ch
 the input, and the journal is trusted up to the first record that differs or is cut short.
 """
 
+import glob
 import hashlib
 import logging
 import struct
@@ -73,6 +74,9 @@ def resumable(output: Path) -> Iterator[None]:
     """Keep a hidden journal beside `output`, until the block finishes or finds its input wrong."""
     path = output.with_name(f".{output.name}.resume")
     with path.open("a+b") as file:
+        if file.tell():  # A run that was killed outright has also left its unfinished output.
+            for partial in output.parent.glob(f".{glob.escape(output.name)}.*.partial"):
+                partial.unlink(missing_ok=True)
         file.seek(0)
         token = _journal.set(journal := Journal(file))
         try:

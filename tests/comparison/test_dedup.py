@@ -68,6 +68,24 @@ def test_frames_with_different_energies_are_kept_unless_asked():
     assert ooddetect.dedup(strained_frames(formation_energy=[0, 0.1, 0.2, 0.3, 0.4, 0])).kept.sum() == 1
 
 
+def test_short_and_shuffled_series_among_many_other_cells_are_kept():
+    rng, cells = np.random.default_rng(0), random_cells(1, 500, (6, 7), elements=(6,))
+    frames = [transforms.reordered(transforms.shaken(cells[:25], rng, 0.05), rng), cells[25:50], cells[25:50]]
+    frames[1:] = [
+        replace(batch, lattices=factor * batch.lattices)
+        for batch, factor in zip(frames[1:], (1.01, 1.02), strict=True)
+    ]
+    batch = StructureBatch.concatenate([cells, *frames])
+    batch = replace(
+        batch,
+        ids=rng.permutation(len(batch)).astype(str).astype(object),
+        columns={"E": rng.normal(size=len(batch))},
+    )
+    assert ooddetect.dedup(batch, preset="standard").kept.sum() <= 500
+    with pytest.warns(UserWarning, match="look like frames"):
+        assert ooddetect.dedup(batch).kept[500:].all()
+
+
 def test_a_trajectory_without_energies_is_kept():
     cell, rng = ooddetect.read(crystals.fcc() * 2), np.random.default_rng(0)
     frames = StructureBatch.concatenate([transforms.shaken(cell, rng, 0.05) for _ in range(12)])

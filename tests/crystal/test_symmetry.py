@@ -39,8 +39,7 @@ def test_all_530_settings_are_named_without_spglibs_search(monkeypatch):
     batch = disguised(
         StructureBatch.concatenate([crystal_in_setting(hall, rng) for hall in range(1, 531)]), rng
     )
-    expected = [spglib_dataset(batch, row).number for row in range(len(batch))]
-    assert len(set(expected)) == 230
+    expected = [spglib.get_spacegroup_type(hall).number for hall in range(1, 531)]
     assert Features(batch)[symmetry].space_groups.tolist() == expected
 
 

@@ -262,3 +262,43 @@ def test_groups():
     training = named({"a": crystals.fcc(), "b": crystals.bcc()}, run=[7, 8])
     queries = named({"x": crystals.hcp(), "y": crystals.hcp(), "z": crystals.hcp()}, run=["7", "9", ""])
     assert ooddetect.fit(training, group="run").score(queries).leak_group.tolist() == [True, False, pd.NA]
+
+
+@pytest.mark.parametrize(
+    ("known", "odd"), [({"Na": 0.5, "K": 0.5}, {"Na": 0.52, "K": 0.48}), ({"Na": 1}, {"Na": 0.98})]
+)
+def test_one_site_of_slightly_other_occupancy_hides_no_duplicate(known, odd):
+    plain, other = crystals.rock_salt(known), crystals.rock_salt(known)
+    other[0] = odd
+    assert one_row(fit(plain=plain), other).leak_duplicate
+    assert one_row(fit(other=other), plain).leak_duplicate
+    assert ooddetect.leakage(plain, other, occupancy=0.01).empty
+
+
+def test_an_ordering_of_a_reference_is_not_novel():
+    profile = fit(salt=crystals.rock_salt()).with_references({"ICSD": named({"alloy": alloy(0.25)})})
+    scores = profile.with_detectors("leakage").score(ordered_alloy(1, 1))
+    assert scores.leak_ordering_id[0] == "alloy"
+    assert ooddetect.triage(ordered_alloy(1, 1), scores)[["unique", "novel"]].to_numpy().tolist() == [[1, 0]]
+    with pytest.raises(ooddetect.OODDetectError, match="Triage needs"):
+        ooddetect.triage(alloy(0.5), profile.score(alloy(0.5), detectors="scale"))
+
+
+@pytest.mark.parametrize("vacuum", [10, 35])
+def test_a_slab_with_a_vacancy_names_its_parent_whatever_the_vacuum(vacuum):
+    row = one_row(fit(slab=slab()), with_defect(slab(vacuum=vacuum) * (4, 4, 1), "vacancy"))
+    assert (row.leak_parent_id, row.condition_rules) == ("slab", "defects")
+
+
+def test_a_rare_defect_cell_in_training_sets_a_limit_for_its_formula():
+    training = [crystals.fcc(edge=3.5 + step / 500) for step in range(100)]
+    profile = ooddetect.fit(
+        [
+            ooddetect.read(training),
+            named({"dilute": crystals.as_pymatgen(with_defect(crystals.fcc() * 5, "vacancy"))}),
+        ]
+    )
+    statuses = [
+        one_row(profile, with_defect(crystals.fcc() * size, "vacancy")).condition_status for size in (5, 2)
+    ]
+    assert statuses == ["unknown", "out"]

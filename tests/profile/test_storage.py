@@ -96,3 +96,16 @@ def test_profiles_of_every_released_format_open(path):
         ["out", "out"],
     ]
     assert profile.with_structures(crystals.fluorite()).score(crystals.fluorite()).leak_duplicate[0]
+
+
+def test_adding_the_same_entries_again_changes_nothing(training, profile):
+    assert profile.with_structures(training[:70]).digest == profile.digest
+    assert profile.with_structures(training[:1], temperature=300).size == profile.size + 1
+
+
+def test_refitting_keeps_the_settings(training):
+    first = ooddetect.fit(
+        training[:20], detectors="knn", config={"knn": {"k": 3}, "matching": {"site": 0.05}}
+    )
+    later = first.with_detectors("knn,leakage", config={"matching": {"angle": 2}}).detectors
+    assert (later["knn"].settings["k"], later["leak_parent"].tolerances[1:3]) == (3, (2, 0.05))

@@ -18,7 +18,7 @@ from ooddetect.features.bonding import geometry
 from ooddetect.features.chemistry import composition
 from ooddetect.keys import formula_keys
 
-SOURCE_COLUMN = "leak_source"
+SOURCE_COLUMN, TRAINING = "leak_source", "training"
 SHOWN_MATCHES = 10
 
 
@@ -55,7 +55,7 @@ class DuplicateLeak(MatchingDetector):
         names[best.first], distances[best.first] = self.training.ids[best.second], best.distances
         ratios[best.first] = best.volume_ratios
         labels = self.training.columns.get(SOURCE_COLUMN)
-        sources[best.first] = "training" if labels is None else labels[best.second]
+        sources[best.first] = TRAINING if labels is None else labels[best.second]
         polymorphs = self._closest_polymorphs(features)
         polymorphs[found] = None
         values = (found, names, distances, ratios, sources, polymorphs)

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ooddetect.detectors.base import Detector, Scores, State
-from ooddetect.detectors.statistics import count_in
+from ooddetect.detectors.statistics import look_up
 from ooddetect.features import Feature, Features
 from ooddetect.features.cells import lasting_symmetry
 from ooddetect.features.chemistry import composition
@@ -28,7 +28,7 @@ class SharedKeyDetector(Detector):
 
     def score(self, features: Features) -> Scores:
         keys = self.keys(features)
-        shared = count_in(self.state["distinct"], self.state["counts"], keys) > 0
+        shared = look_up(self.state["distinct"], self.state["counts"], keys) > 0
         return Scores(columns={self.name: np.where(self.unchecked(keys, shared), np.nan, shared)})
 
     def unchecked(self, keys: np.ndarray, shared: np.ndarray) -> np.ndarray:
