@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ooddetect import ragged
-from ooddetect.batch import StructureBatch
+from ooddetect.batch import FULL_OCCUPANCY, StructureBatch
 from ooddetect.comparison.catalog import Catalog
 from ooddetect.crystal.cells import Cells
 from ooddetect.crystal.matching import Alignment, alignment
@@ -15,7 +15,8 @@ from ooddetect.crystal.tolerances import Tolerances
 
 ROUNDING = 1e-6
 # However long a supercell's vectors are, they may be off by at most this many (V/N)^⅓.
-MAX_SUPERCELL_SLACK = 1.0
+MAX_SUPERCELL_SLACK = 0.6
+MAX_SUPERCELL_SIZES = 6  # With vacancies, a large cell's composition fits many.
 
 
 class MixedCell(NamedTuple):
@@ -89,19 +90,26 @@ def ordering_of(disordered: MixedCell, ordered: MixedCell, tolerances: Tolerance
     alike = np.ascontiguousarray(disordered.mixes[:, elements].T > 0)
     if not alike.any(axis=1).all():
         return None
-    is_full = disordered.mixes.max(axis=1) >= 1 - 1e-3
-    leeway = np.where(is_full, ROUNDING, tolerance)[:, None] * (disordered.mixes > 0)
-    copies = np.arange(1, 2 * ordered.sites.sum() + 1)
-    misfit = np.abs(ordered.amounts / copies[:, None] - disordered.amounts)
-    possible = (misfit <= disordered.sites @ leeway).all(axis=1) & (
-        copies * disordered.sites.sum() >= ordered.sites.sum()
-    )
     longest = np.linalg.norm(ordered.cell.lattices[0], axis=1).max() / ordered.cell.spacings[0]
-    bounded = tolerances._replace(length=min(tolerances.length, MAX_SUPERCELL_SLACK / longest))
-    for count in sorted(copies[possible].tolist(), key=lambda count: misfit[count - 1].sum()):
+    slack = MAX_SUPERCELL_SLACK / longest
+    bounded = tolerances._replace(
+        length=min(tolerances.length, slack), angle=min(tolerances.angle, np.degrees(slack))
+    )
+    for count in _supercell_sizes(disordered, ordered, tolerance):
         if found := alignment(disordered.cell, ordered.cell, bounded, alike, count):
             filled = np.zeros_like(disordered.mixes)
             np.add.at(filled, (disordered.cell.kinds[found.partners], elements[ordered.cell.kinds]), 1)
             if (np.abs(filled / (count * disordered.sites[:, None]) - disordered.mixes) <= tolerance).all():
                 return found
     return None
+
+
+def _supercell_sizes(disordered: MixedCell, ordered: MixedCell, tolerance: float) -> list[int]:
+    """Return how many disordered cells the ordered one's atoms could fill, the best fit first."""
+    atoms, sites = ordered.sites.sum(), disordered.sites
+    copies = np.arange(-(-atoms // sites.sum()), 2 * atoms + 1)
+    misfits = np.abs(ordered.amounts / copies[:, None] - disordered.amounts)
+    partial = (disordered.mixes > 0) & (disordered.mixes < FULL_OCCUPANCY)
+    never_empty = sites @ (disordered.mixes.sum(axis=1) >= FULL_OCCUPANCY)
+    fits = (misfits <= tolerance * sites @ partial + ROUNDING).all(axis=1) & (copies * never_empty <= atoms)
+    return copies[fits][np.argsort(misfits[fits].sum(axis=1), kind="stable")][:MAX_SUPERCELL_SIZES].tolist()

@@ -62,8 +62,8 @@ def test_the_closest_match_wins_and_ties_go_by_id():
 
 
 def test_the_closest_polymorph_is_the_most_alike():
-    stretched = crystals.rock_salt().apply_strain([0, 0, 0.17])
-    row = one_row(fit(blende=crystals.zinc_blende("Na", "Cl", 6.2), salt=crystals.rock_salt()), stretched)
+    stretched = crystals.rock_salt().apply_strain([0, 0, 0.25])
+    row = one_row(fit(cscl=crystals.caesium_chloride("Na", "Cl", 3.4), salt=crystals.rock_salt()), stretched)
     assert (row.leak_duplicate, row.leak_closest) == (False, "salt")
 
 
@@ -133,6 +133,18 @@ def test_an_ordering_keeps_to_its_sublattices_and_may_leave_vacancies():
     other_lattice[0] = "Co"
     del other_lattice[1]
     assert profile.score([ordering, swapped, other_lattice]).leak_ordering.tolist() == [True, False, False]
+
+
+def test_a_large_random_alloy_orders_only_its_own_lattice():
+    metals = ["Co", "Cr", "Fe", "Mn", "Ni"]
+    cells = [crystals.fcc("Fe") * (5, 5, 4), crystals.bcc("Fe", 2.86) * 5]
+    for cell in cells:
+        for site, rank in enumerate(np.random.default_rng(0).permutation(len(cell))):
+            cell[site] = metals[rank % 5]
+    assert fit(alloy=crystals.fcc(dict.fromkeys(metals, 0.2))).score(cells).leak_ordering.tolist() == [
+        True,
+        False,
+    ]
 
 
 def brucite(with_hydrogen):

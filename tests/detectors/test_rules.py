@@ -234,7 +234,7 @@ def test_provenance():
 
 def test_knn_with_few_entries_goes_by_their_largest_distance(profile):
     largest = profile.info()["detectors"]["knn"]["training"]["held-out distance"]["max"]
-    scores = profile.score([perovskite(edge=edge) for edge in np.linspace(4, 2.6, 40)])
+    scores = profile.score([perovskite(edge=edge) for edge in np.linspace(4, 2.0, 60)])
     expected = np.select(
         [scores.knn_distance > 1.5 * largest, scores.knn_distance > largest], ["out", "near"], "in"
     )

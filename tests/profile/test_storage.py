@@ -100,7 +100,7 @@ def test_profiles_of_every_released_format_open(path):
 
 def test_adding_the_same_entries_again_changes_nothing(training, profile):
     assert profile.with_structures(training[:70]).digest == profile.digest
-    assert profile.with_structures(training[:1], temperature=300).size == profile.size + 1
+    assert profile.with_structures(training[:1].with_columns({"gap": np.ones(1)})).size == profile.size + 1
 
 
 def test_refitting_keeps_the_settings(training):
