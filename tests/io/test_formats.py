@@ -4,6 +4,7 @@ import io
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import ase.build
 import ase.db
@@ -342,3 +343,10 @@ def test_every_format_gives_the_same_scores(crystal, save):
     for source in [*files, crystal.to_ase_atoms()]:
         scores = profile.score(source, workers=1).drop(columns="id")
         pd.testing.assert_frame_equal(scores, expected, rtol=1e-4, atol=1e-4, obj=str(source))
+
+
+def test_a_car_file_cut_between_atoms_is_refused(crystal, save, assert_same):
+    ase.io.write("a.car", crystal.to_ase_atoms(msonable=False), "dmol-car")
+    assert_same(read("a.car"), crystal)
+    lines = Path("a.car").read_text().splitlines(keepends=True)
+    assert "truncated" in read(save("a.car", "".join(lines[:-4]))).errors[0]

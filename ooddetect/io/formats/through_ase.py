@@ -34,7 +34,6 @@ _PATTERNS = {
     "crystal": ("*.f34", "fort.34"),
     "dlp4": (),
     "dlp-history": (),
-    "dmol-car": ("*.car",),
     "gen": ("*.gen",),
     "gpaw-out": (),
     "magres": ("*.magres",),
@@ -103,6 +102,12 @@ def _airss_result(text: str) -> Entry:
     return entry
 
 
+def _read_car(data: BinaryIO, options: ReadOptions) -> Iterator[Entry]:
+    if not any(line.strip() == b"end" for line in data):  # ASE would return the atoms before a cut.
+        raise InputError("it has no 'end' line, so it is truncated. Copy or write it again.")
+    return read_with_ase("dmol-car", data, options)
+
+
 def _read_lammps(format: str, marker: bytes, data: BinaryIO, options: ReadOptions) -> Iterator[Entry]:
     if not re.search(marker, data.read(_HEAD_BYTES)):  # ASE would read types 1 and 2 as H and He.
         raise InputError("it names no elements. Add a Masses section to a data file, or 'element' to a dump.")
@@ -113,6 +118,7 @@ READERS = (
     Reader("db", ("*.db",), partial(read_database, "db")),
     Reader("res", ("*.res",), _read_res),
     *(Reader(name, patterns, partial(read_with_ase, name)) for name, patterns in _PATTERNS.items()),
+    Reader("dmol-car", ("*.car",), _read_car),
     Reader("espresso-in", ("*.pwi", "*.in"), _read_espresso),
     Reader("lammps-data", ("*.lmp",), partial(_read_lammps, "lammps-data", rb"(?m)^\s*Masses")),
     Reader(
