@@ -62,7 +62,7 @@ def main(folder: Path) -> None:
         )
         show(f"rock salt, {kind}", f"{cells}   time ×{figures[5120][0] / figures[512][0]:.1f}")
 
-    large = ooddetect.read(data.path_of("large"))
+    large = ooddetect.read(sorted(data.path_of("large").glob("*.cif")))
     times = np.array(
         [seconds(lambda row=row: profile.score(large[row], workers=1)) for row in range(len(large))]
     )

@@ -13,7 +13,6 @@ from benchmarks import data
 from benchmarks.measure import OODDETECT, run, seconds, show
 from ooddetect import ragged
 from ooddetect.batch import StructureBatch
-from ooddetect.detectors.distance import Scaler
 from ooddetect.elements import MAGPIE_PROPERTIES, MAGPIE_TABLE
 from ooddetect.features import Features
 from ooddetect.io.write import write_structures
@@ -70,7 +69,7 @@ def main(folder: Path) -> None:
 
 def recall(profile: ooddetect.Profile, queries: StructureBatch) -> float:
     knn, features = profile.detectors["knn"], Features(queries)
-    points = Scaler(**knn.state["scaler"]).apply([features[feature] for feature in knn.features()])
+    points = knn.points(features)
     exact = np.linalg.norm(
         knn.index.points[faiss.knn(points, knn.index.points, 5)[1]] - points[:, None], axis=2
     )

@@ -12,7 +12,6 @@ from benchmarks import data
 from benchmarks.measure import against, seconds, show
 from ooddetect.crystal.cells import cells_of
 from ooddetect.crystal.neighbors import neighbors_within
-from ooddetect.detectors.distance import Scaler
 from ooddetect.features import Features, bonding, cells, chemistry
 from ooddetect.profile.scoring import results_of
 
@@ -67,7 +66,7 @@ def main() -> None:
     show("neighbours within 5 Å", against(ours, theirs, "vesin"))
 
     knn = profile.detectors["knn"]
-    blocks = [Scaler(**knn.state["scaler"]).apply([f[chemistry.magpie], f[bonding.geometry]]) for f in chunks]
+    blocks = [knn.points(f) for f in chunks]
     ours, everything = (
         seconds(lambda: [knn.index.nearest(block, 5) for block in blocks]) / count,
         np.concatenate(blocks),

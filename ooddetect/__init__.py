@@ -37,6 +37,7 @@ __all__ = list(_HOMES)
 
 if TYPE_CHECKING:
     from ooddetect.batch import StructureBatch as StructureBatch
+    from ooddetect.calibration import calibrate as calibrate
     from ooddetect.comparison.jobs import dedup as dedup
     from ooddetect.comparison.jobs import duplicate_pairs as duplicate_pairs
     from ooddetect.comparison.jobs import leakage as leakage
@@ -47,6 +48,7 @@ if TYPE_CHECKING:
     from ooddetect.detectors.rules import Rule as Rule
     from ooddetect.detectors.scalar import ScalarDetector as ScalarDetector
     from ooddetect.errors import OODDetectError as OODDetectError
+    from ooddetect.evaluation import audit as audit
     from ooddetect.features import Feature as Feature
     from ooddetect.features import Features as Features
     from ooddetect.features import feature as feature
@@ -57,6 +59,8 @@ if TYPE_CHECKING:
     from ooddetect.profile.profile import load as load
     from ooddetect.service.client import AsyncClient as AsyncClient
     from ooddetect.service.client import Client as Client
+    from ooddetect.splits import split as split
+    from ooddetect.workers.execution import scheduler as scheduler
 
 
 def __getattr__(name: str) -> Any:

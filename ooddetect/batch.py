@@ -93,7 +93,7 @@ class StructureBatch:
             columns=dict(columns or {}),
         )
         stated = {row: batch.errors[row] for row in np.flatnonzero(~batch.ok).tolist()}
-        return batch.with_errors(find_faults(batch) | stated)
+        return batch.with_errors(find_faults(batch) | stated)._with_shared_sites_joined()
 
     @classmethod
     def concatenate(cls, batches: Sequence[Self]) -> Self:
@@ -212,6 +212,32 @@ class StructureBatch:
         """Whether every site of each structure is filled by one element."""
         partial = ragged.owners(self.offsets)[self.main_occupancies < FULL_OCCUPANCY]
         return np.bincount(partial, minlength=len(self)) == 0
+
+    def _with_shared_sites_joined(self) -> Self:
+        """Partly occupied sites at one position are one mixed site, if together they fit in it."""
+        owner = ragged.owners(self.offsets)
+        partial = np.flatnonzero((self.main_occupancies < FULL_OCCUPANCY) & self.has_geometry[owner])
+        if len(partial) < 2:
+            return self
+        places = np.column_stack([owner[partial], np.rint(self.frac_coords[partial] * 1e5) % 1e5])
+        _, firsts, slots = np.unique(places, axis=0, return_index=True, return_inverse=True)
+        homes, site_of = np.arange(len(owner)), ragged.owners(self.occupant_offsets)
+        filled = np.bincount(slots, np.bincount(site_of, self.occupancies)[partial])
+        homes[partial] = np.where(filled[slots] <= 1 / FULL_OCCUPANCY, partial[firsts[slots]], partial)
+        kept = homes == np.arange(len(owner))
+        if kept.all():
+            return self
+        keys, slots = np.unique(homes[site_of] * TABLE_SIZE + self.occupant_numbers, return_inverse=True)
+        (sites, numbers), shares = np.divmod(keys, TABLE_SIZE), np.bincount(slots, self.occupancies)
+        order = np.lexsort((numbers, -shares, sites))
+        return replace(
+            self,
+            offsets=ragged.offsets_from_counts(kept)[self.offsets],
+            frac_coords=self.frac_coords[kept],
+            occupant_offsets=ragged.offsets_from_counts(np.bincount(sites, minlength=len(kept))[kept]),
+            occupant_numbers=numbers[order],
+            occupancies=shares[order],
+        )
 
     def _select(self, rows: np.ndarray, sites: np.ndarray, offsets: np.ndarray) -> Self:
         occupants, occupant_offsets = ragged.select_rows(self.occupant_offsets, sites)

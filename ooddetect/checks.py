@@ -15,6 +15,7 @@ MAX_SITES = 50_000
 MAX_LENGTH_ANGSTROM = 10_000.0
 MIN_THICKNESS_ANGSTROM = 1e-3
 MAX_FRACTIONAL = 1e6
+MAX_AMOUNT = 1e9  # in a bare formula
 MAX_OCCUPANCY = 1.2  # Refinements overshoot a little.
 CONDITION_FLOORS = {"temperature_k": 0.0, "pressure_gpa": -np.inf, "defect_density": 0.0}
 CONDITION_CEILINGS = {"defect_density": 1.0}
@@ -88,7 +89,7 @@ def find_faults(batch: "StructureBatch") -> dict[int, str]:
         ),
     )
     sites(
-        ~((shares > 0) & np.isfinite(shares)),
+        ~((shares > 0) & (shares < MAX_AMOUNT)),
         site_of_occupant,
         lambda item: f"has an occupancy of {shares[item]:g}. Give a share above 0, or remove the atom.",
     )

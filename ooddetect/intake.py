@@ -1,7 +1,8 @@
 """Taking in a set of structures for a job whose answer would be wrong without all of them."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from itertools import islice
 
 import numpy as np
 
@@ -14,6 +15,14 @@ NAMED_ERRORS = 5
 log = logging.getLogger(__name__)
 
 
+def error_listing(errors: Iterable[tuple[str, str]], count: int) -> str:
+    """Return the first few of so many errors, a line each."""
+    lines = [
+        f"  {name}: {error.removeprefix(f'in {name}: ')}" for name, error in islice(errors, NAMED_ERRORS)
+    ]
+    return "\n".join([*lines, f"  and {count - len(lines):,} more"] if count > len(lines) else lines)
+
+
 def usable(batch: StructureBatch, skip_errors: bool) -> StructureBatch:
     """Return the rows without errors. Any other stops the job, unless `skip_errors` is set."""
     bad = np.flatnonzero(~batch.ok)
@@ -21,8 +30,7 @@ def usable(batch: StructureBatch, skip_errors: bool) -> StructureBatch:
         raise InputError("The input holds no structures. Give at least one.")
     if not len(bad):
         return batch
-    lines = [f"  {batch.ids[row]}: {batch.errors[row]}" for row in bad[:NAMED_ERRORS]]
-    listing = "\n".join(lines + [f"  and {len(bad) - len(lines):,} more"] * (len(bad) > len(lines)))
+    listing = error_listing(zip(batch.ids[bad], batch.errors[bad], strict=True), len(bad))
     if len(bad) == len(batch):
         raise InputError(f"None of the {len(batch):,} entries can be used:\n{listing}")
     if not skip_errors:

@@ -6,7 +6,6 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from ooddetect.detectors.base import Detector
-from ooddetect.detectors.distance import Scaler
 from ooddetect.detectors.knn import KnnDetector
 from ooddetect.features import Features
 from ooddetect.features.cells import primitive
@@ -55,7 +54,7 @@ def other_neighbors(
 
     As its own neighbour, an entry would show the forest its label, and so the very error to be learned.
     """
-    points = Scaler(**knn.state["scaler"]).apply([features[descriptor] for descriptor in knn.features()])
+    points = knn.points(features)
     nearest, distances = knn.index.nearest(points, min(knn.state["k"] + 1, len(knn.training)))
     same_id = knn.training.ids[nearest] == features.batch.ids[:, None]
     own = (distances < SAME_DISTANCE) & (same_id | (labels.values[nearest] == truths[:, None]))

@@ -9,17 +9,16 @@ import pyarrow as pa
 from ooddetect import results
 from ooddetect.cli import terminal
 from ooddetect.errors import InputError, SettingsError
+from ooddetect.intake import NAMED_ERRORS, error_listing
 
 if TYPE_CHECKING:
     from rich.console import Console
-
-NAMED_ERRORS = 5
 
 
 class Errors:
     def __init__(self) -> None:
         self.rows = self.count = self._unread = 0
-        self._first: list[str] = []
+        self._first: list[tuple[str, str]] = []
 
     def add(self, table: pa.Table) -> None:
         self.rows += len(table)
@@ -27,15 +26,10 @@ class Errors:
         if table["error"].null_count < len(table):
             failed = [row for row in table.select(["id", "error"]).to_pylist() if row["error"]]
             self.count += len(failed)
-            self._first += [
-                f"  {row['id']}: {row['error']}" for row in failed[: NAMED_ERRORS - len(self._first)]
-            ]
+            self._first += [(row["id"], row["error"]) for row in failed[: NAMED_ERRORS - len(self._first)]]
 
     def report(self) -> None:
-        more = [f"  and {self.count - len(self._first):,} more; see the `error` column"] * (
-            self.count > len(self._first)
-        )
-        listing = "\n".join(self._first + more)
+        listing = error_listing(self._first, self.count)
         if self._unread == self.rows:
             raise InputError(f"None of the {self.rows:,} entries can be used:\n{listing}")
         if self.count:

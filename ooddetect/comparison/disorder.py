@@ -13,9 +13,9 @@ from ooddetect.crystal.cells import Cells
 from ooddetect.crystal.matching import Alignment, alignment
 from ooddetect.crystal.tolerances import Tolerances
 
-ROUNDING = 1e-6
+SLACK = 1e-6
 # However long a supercell's vectors are, they may be off by at most this many (V/N)^⅓.
-MAX_SUPERCELL_SLACK = 0.6
+MAX_SUPERCELL_MISFIT = 0.6
 MAX_SUPERCELL_SIZES = 6  # With vacancies, a large cell's composition fits many.
 
 
@@ -53,7 +53,7 @@ class Listing:
         sites = np.repeat(batch.offsets[self.catalog.owners], cells.site_counts) + cells.sources
         occupants, offsets = ragged.select_rows(batch.occupant_offsets, sites)
         bits = np.uint64(1) << (batch.occupant_numbers[occupants] % 64).astype(np.uint64)
-        essential = bits * (batch.occupancies[occupants] > self.tolerances.occupancy + ROUNDING)
+        essential = bits * (batch.occupancies[occupants] > self.tolerances.occupancy + SLACK)
         starts = offsets[cells.offsets[:-1]]
         return np.bitwise_or.reduceat(bits, starts), np.bitwise_or.reduceat(essential, starts)
 
@@ -75,7 +75,7 @@ def disordered_candidates(
 
 def same_within_occupancy(source: MixedCell, target: MixedCell, tolerances: Tolerances) -> Alignment | None:
     """Return how the target lies on the source, if paired occupancies agree within the tolerance."""
-    alike = np.abs(target.mixes[:, None] - source.mixes).max(axis=2) <= tolerances.occupancy + ROUNDING
+    alike = np.abs(target.mixes[:, None] - source.mixes).max(axis=2) <= tolerances.occupancy + SLACK
     if (alike @ source.sites < target.sites).any() or (target.sites @ alike < source.sites).any():
         return None
     return alignment(source.cell, target.cell, tolerances, alike)
@@ -86,12 +86,12 @@ def ordering_of(disordered: MixedCell, ordered: MixedCell, tolerances: Tolerance
 
     Over all sites of one mix, each element must come within the tolerance of its occupancy.
     """
-    elements, tolerance = ordered.mixes.argmax(axis=1), tolerances.occupancy + ROUNDING
+    elements, tolerance = ordered.mixes.argmax(axis=1), tolerances.occupancy + SLACK
     alike = np.ascontiguousarray(disordered.mixes[:, elements].T > 0)
     if not alike.any(axis=1).all():
         return None
     longest = np.linalg.norm(ordered.cell.lattices[0], axis=1).max() / ordered.cell.spacings[0]
-    slack = MAX_SUPERCELL_SLACK / longest
+    slack = MAX_SUPERCELL_MISFIT / longest
     bounded = tolerances._replace(
         length=min(tolerances.length, slack), angle=min(tolerances.angle, np.degrees(slack))
     )
@@ -111,5 +111,5 @@ def _supercell_sizes(disordered: MixedCell, ordered: MixedCell, tolerance: float
     misfits = np.abs(ordered.amounts / copies[:, None] - disordered.amounts)
     partial = (disordered.mixes > 0) & (disordered.mixes < FULL_OCCUPANCY)
     never_empty = sites @ (disordered.mixes.sum(axis=1) >= FULL_OCCUPANCY)
-    fits = (misfits <= tolerance * sites @ partial + ROUNDING).all(axis=1) & (copies * never_empty <= atoms)
+    fits = (misfits <= tolerance * sites @ partial + SLACK).all(axis=1) & (copies * never_empty <= atoms)
     return copies[fits][np.argsort(misfits[fits].sum(axis=1), kind="stable")][:MAX_SUPERCELL_SIZES].tolist()

@@ -16,7 +16,7 @@ from ooddetect.keys import hashed
 MIN_FRAMES_WITHOUT_ENERGIES = 10
 SAME_ENERGY = 1e-6  # relative
 MAX_STRAIN = 0.25
-MAX_RMS = 0.25  # in (V/N)^⅓
+MAX_MOVE = 0.25  # in (V/N)^⅓
 DOMINANT_SHARE = 0.25  # With this many frames, the whole input is such a training set.
 # Databases give true duplicates formation energies, which always differ, so those don't count.
 TOTAL_ENERGY = re.compile(
@@ -67,7 +67,7 @@ def _in_register(batch: StructureBatch, first: np.ndarray, second: np.ndarray) -
     rms = np.sqrt(np.bincount(owner, np.sum(moves**2, axis=1), len(first)) / counts) / np.cbrt(
         batch.volumes[first] / counts
     )
-    return (strains < 1e-6) | ((strains < MAX_STRAIN) & (rms < MAX_RMS))
+    return (strains < 1e-6) | ((strains < MAX_STRAIN) & (rms < MAX_MOVE))
 
 
 def _energies(batch: StructureBatch) -> np.ndarray:

@@ -13,8 +13,7 @@ from ooddetect.detectors.distance import DistanceDetector, Scaler
 from ooddetect.detectors.statistics import held_out_sample
 from ooddetect.elements import MAGPIE_PROPERTIES, MAGPIE_TABLE, SYMBOLS
 from ooddetect.features import Feature, Features, feature
-from ooddetect.features.bonding import bonds, site_geometry
-from ooddetect.features.cells import primitive
+from ooddetect.features.bonding import bonds, site_geometry, surroundings
 
 # A site's element is described by these, so that a chemically close one counts as nearly familiar.
 _PROPERTIES = ("MendeleevNumber", "Column", "Row", "CovalentRadius", "Electronegativity", "NUnfilled")
@@ -34,7 +33,7 @@ class Environments(NamedTuple):
 @feature(site_geometry)
 def environments(features: Features) -> Environments:
     cells, rows = (
-        features[primitive],
+        features[surroundings].cells,
         np.hstack([features[site_geometry], geometry.angular_order(features[bonds])]),
     )
     owner = ragged.owners(cells.offsets)

@@ -81,12 +81,16 @@ class KnnDetector(DistanceDetector):
         return features[Feature(f"{self.name}.neighbors", self._search)]
 
     def _search(self, features: Features) -> tuple[np.ndarray, np.ndarray]:
+        return self.index.nearest(self.points(features), self.state["k"])
+
+    def points(self, features: Features) -> np.ndarray:
+        """Return the descriptors, scaled as the training set's are."""
         blocks, scaler = self._blocks(features), Scaler(**self.state["scaler"])
         if (width := sum(block.shape[1] for block in blocks)) != len(scaler.centers):
             raise InputError(
                 f"its descriptor has {width} values, and the training set's have {len(scaler.centers)}"
             )
-        return self.index.nearest(scaler.apply(blocks), self.state["k"])
+        return scaler.apply(blocks)
 
     def _blocks(self, features: Features) -> list[np.ndarray]:
         blocks = [np.asarray(features[feature]) for feature in self.features()]

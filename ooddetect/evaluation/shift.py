@@ -8,7 +8,6 @@ from scipy import stats
 from sklearn.decomposition import PCA
 
 from ooddetect import ragged
-from ooddetect.detectors.distance import Scaler
 from ooddetect.elements import SYMBOLS
 from ooddetect.evaluation.regions import strata
 from ooddetect.evaluation.statistics import Figure
@@ -137,7 +136,7 @@ def novelty(study: Study) -> dict[str, dict[str, Any]]:
 
 def descriptor_map(study: Study) -> dict[str, Any] | None:
     """Some rows of both parts, on the first two principal axes of the training set's `knn` descriptor."""
-    points = Scaler(**study.knn.state["scaler"]).apply([study.features[f] for f in study.knn.features()])
+    points = study.knn.points(study.features)
     if not np.ptp(points[study.train], axis=0).any():
         return None
     axes = PCA(2, random_state=study.settings.seed).fit(points[study.train])

@@ -11,6 +11,7 @@ from ooddetect.crystal.shells import Graphs, graphs_of, shell_counts
 from ooddetect.elements import TABLE_SIZE
 from ooddetect.features.base import Features, feature
 from ooddetect.features.cells import primitive
+from ooddetect.features.split_sites import collapsed
 
 
 class Coordination(NamedTuple):
@@ -23,7 +24,7 @@ class Coordination(NamedTuple):
 
 @feature(primitive)
 def surroundings(features: Features) -> Surroundings:
-    return surroundings_of(features[primitive])
+    return surroundings_of(collapsed(features[primitive], features.batch))
 
 
 @feature(surroundings)
@@ -33,17 +34,17 @@ def bonds(features: Features) -> Bonds:
 
 @feature(bonds)
 def shells(features: Features) -> np.ndarray:
-    return shell_counts(features[primitive], features[bonds])
+    return shell_counts(features[surroundings].cells, features[bonds])
 
 
 @feature(shells)
 def graphs(features: Features) -> Graphs:
-    return graphs_of(features[primitive], features[shells])
+    return graphs_of(features[surroundings].cells, features[shells])
 
 
 @feature(bonds)
 def coordination(features: Features) -> Coordination:
-    cells = features[primitive]
+    cells = features[surroundings].cells
     keys, slots = np.unique(ragged.owners(cells.offsets) * TABLE_SIZE + cells.numbers, return_inverse=True)
     owner, numbers = np.divmod(keys, TABLE_SIZE)
     means = np.bincount(slots, features[bonds].coordination) / np.bincount(slots)
@@ -52,10 +53,10 @@ def coordination(features: Features) -> Coordination:
 
 @feature(shells)
 def site_geometry(features: Features) -> np.ndarray:
-    """One row for each site of the primitive cell."""
+    """One row for each site of `surroundings`."""
     return site_descriptors(features[surroundings], features[bonds], features[shells])
 
 
 @feature(site_geometry)
 def geometry(features: Features) -> np.ndarray:
-    return cell_descriptors(features[primitive].offsets, features[site_geometry])
+    return cell_descriptors(features[surroundings].cells.offsets, features[site_geometry])

@@ -122,11 +122,7 @@ def extend(
     fit_to(detectors, features)
     extended = _assemble(features, detectors, profile.about)
 
-    extended = extended.with_references(profile.references)
-    for layer in profile.detectors.values():
-        if isinstance(layer, Layer):
-            extended = extended.with_layer(unfitted(layer), layer.training)
-    return extended
+    return extended.with_references(profile.references).with_layers_of(profile)
 
 
 def _assemble(features: Features, detectors: Sequence[Detector], choices: Mapping[str, Any]) -> Profile:

@@ -75,7 +75,7 @@ class Profile:
                 fit_detectors([detector], detector.training, None)
         profile = cls(training, detectors, file.section("about"), file)
         if stale:
-            profile = profile._refitting_layers()
+            profile = profile.with_layers_of(profile)
         profile.digest, profile._file = file.digest, None if stale else file
         return profile
 
@@ -179,7 +179,7 @@ class Profile:
         profile.about = {**self.about, "config": changes}
         if self.references and any(isinstance(detector, MatchingDetector) for detector in added):
             return profile.with_references(self.references, workers=workers)
-        return profile._refitting_layers()
+        return profile.with_layers_of(self)
 
     @property
     def references(self) -> dict[str, StructureBatch]:
@@ -210,7 +210,7 @@ class Profile:
             sets.append(_from_source(sorted_by_id(usable(needing_geometry(read(source)), skip_errors)), name))
         known = StructureBatch.concatenate(sets)
         fit_detectors(matching, known, pool_size(workers, len(known)), skip_errors)
-        return self._with(matching)._refitting_layers()
+        return self._with(matching).with_layers_of(self)
 
     def with_layer(self, layer: Layer, data: StructureBatch, skip_errors: bool = False) -> "Profile":
         """Return a profile with this layer fitted on `data`, in place of any of its name."""
@@ -220,9 +220,10 @@ class Profile:
         fit_detectors([layer], data, None, skip_errors)
         return self._with([layer])
 
-    def _refitting_layers(self) -> "Profile":
+    def with_layers_of(self, other: "Profile") -> "Profile":
+        """Return a profile with another's layers, each fitted anew on its own data."""
         profile = self
-        for layer in self.detectors.values():
+        for layer in other.detectors.values():
             if isinstance(layer, Layer):
                 profile = profile.with_layer(unfitted(layer), layer.training)
         return profile

@@ -78,6 +78,15 @@ def test_textbook_coordination(name, volume, noise):
         assert dict(zip(numbers.tolist(), means.tolist(), strict=True)) == expected
 
 
+def test_split_sites_bond_as_one():
+    structure = crystals.perovskite()
+    del structure[1]
+    for step in (*np.eye(3), *-np.eye(3)):
+        structure.append({"Ti": 1 / 6}, 0.5 + 0.05 * step)
+    _, numbers, means = features_of(structure)[coordination]
+    assert dict(zip(numbers.tolist(), means.tolist(), strict=True)) == {8: 6, 22: 6, 56: 12}
+
+
 @given(seeds)
 def test_every_bond_is_seen_from_both_ends(seed):
     found = Features(random_cells(seed, 3, (1, 20)))[bonds]

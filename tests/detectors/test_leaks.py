@@ -62,8 +62,8 @@ def test_the_closest_match_wins_and_ties_go_by_id():
 
 
 def test_the_closest_polymorph_is_the_most_alike():
-    stretched = crystals.rock_salt().apply_strain([0, 0, 0.25])
-    row = one_row(fit(cscl=crystals.caesium_chloride("Na", "Cl", 3.4), salt=crystals.rock_salt()), stretched)
+    rattled = transforms.shaken(ooddetect.read(crystals.rock_salt()), np.random.default_rng(0), 0.2)
+    row = one_row(fit(cscl=crystals.caesium_chloride("Na", "Cl", 3.4), salt=crystals.rock_salt()), rattled)
     assert (row.leak_duplicate, row.leak_closest) == (False, "salt")
 
 
@@ -99,6 +99,12 @@ def test_a_trace_is_within_tolerance_either_way_and_a_swapped_majority_too():
     assert one_row(fit(pure=crystals.fcc()), alloy(0.05)).leak_duplicate
     assert one_row(fit(trace=alloy(0.05)), crystals.fcc()).leak_duplicate
     assert one_row(fit(rich=alloy(0.53)), alloy(0.47)).leak_duplicate
+
+
+def test_a_shared_site_may_be_given_as_two():
+    cell, coords = Lattice.cubic(3.5), [[0, 0, 0], [1, 0, 0], [0.5, 0.5, 0.5]]
+    two = Structure(cell, [{"Na": 0.5}, {"K": 0.5}, "Cl"], coords)
+    assert one_row(fit(one=Structure(cell, [{"Na": 0.5, "K": 0.5}, "Cl"], coords[1:])), two).leak_duplicate
 
 
 def ordered_alloy(size, gold):
