@@ -21,8 +21,8 @@ import spglib
 
 TOLERANCE_ANGSTROM = 0.1
 CLEARLY_WITHIN, CLEARLY_BEYOND = 0.08, 0.102  # Å; for an operation's error
-# spglib checks a centred group again in its larger, conventional cell. Small cells are cheap to ask about.
-CLEARLY_WITHIN_CENTRED, MAX_CHEAP_SITES = 0.05, 16
+# spglib checks a centred group again in its larger, conventional cell. Small ones are cheap to ask about.
+CLEARLY_WITHIN_CENTRED, MAX_CHEAP_SITES, MAX_CHEAP_OPERATIONS = 0.05, 16, 8
 CLEAR_FOLD_ANGSTROM = 0.05  # spglib measures from one atom, which can double a fold's error.
 NOISE_FOLD_ANGSTROM = 0.2
 BLUR_FACTOR, MAX_BLURRED_TOLERANCE_ANGSTROM = 5.0, 0.6
@@ -50,7 +50,8 @@ def symmetry_of(folds: Folds, valid: np.ndarray) -> Symmetry:
 
     symmetry = _identify(cells, found)
     centred = np.array([n > 0 and space_group_symbol(n)[0] != "P" for n in symmetry.space_groups.tolist()])
-    clear = np.where(centred & (cells.site_counts <= MAX_CHEAP_SITES), CLEARLY_WITHIN_CENTRED, CLEARLY_WITHIN)
+    cheap = (cells.site_counts <= MAX_CHEAP_SITES) & (found.counts <= MAX_CHEAP_OPERATIONS)
+    clear = np.where(centred & cheap, CLEARLY_WITHIN_CENTRED, CLEARLY_WITHIN)
     unclear = ((found.errors > clear[:, None]) & np.isfinite(found.errors)).any(axis=1)
     unclear |= (symmetry.space_groups == 0) | (folds.within(CLEARLY_BEYOND) > chosen)
     for row in np.flatnonzero(unclear & valid & (cells.site_counts <= MAX_SPGLIB_SITES)):
