@@ -10,10 +10,10 @@ from ooddetect.crystal.jit import helper, kernel, leaf
 from ooddetect.crystal.shells import Graphs, packed
 from ooddetect.keys import hashed
 
-LANDMARKS = 48
+LANDMARKS = 64
 TIE = 1e-9
 STEPS = 255  # A bearing is kept in one byte.
-FIRST_BAND = 6
+FIRST_BAND = 10
 FLOAT32_SLACK = 1e-5
 BLOCK = 256  # neighbourhoods whose costs are worked out together
 
@@ -212,7 +212,7 @@ def _search(
                 for graph, bound in zip(band[:size], _bounds(graphs, band[:size], queries, query, least)):  # noqa: B905
                     waiting[queued], bounds[queued] = graph, bound
                     queued += bound <= least and graph != excluded[query]
-                low, high = high, high + max(high // 2, FIRST_BAND)
+                low, high = high, high + max(high, FIRST_BAND)
             if queued:
                 first = 0
                 for rank in range(1, queued):

@@ -18,9 +18,9 @@ import numpy as np
 from ooddetect.crystal.jit import kernel
 
 SKETCH_AXES = 47
-EXTRA_CANDIDATES = 24
-MAX_EXACT_POINTS = 50_000  # Above this, the exact search would cost more than a quarter of `score`.
-PROBED_CLUSTERS = 40
+EXTRA_CANDIDATES = 19
+MAX_EXACT_POINTS = 20_000  # Above this, the exact search takes about twice as long as the approximate one.
+PROBED_CLUSTERS = 32
 FLOAT32_ERROR = 2e-5  # of a squared distance from FAISS, relative to the squared lengths
 DECIMALS = 6  # Descriptors are float32, so closer distances are ties.
 BLOCK_ROWS = 8192

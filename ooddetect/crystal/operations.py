@@ -111,7 +111,7 @@ def _search(
                 break
         if least < math.inf and seen < MAX_OPERATIONS:
             # Another reduced basis, which spglib may have chosen, can show up to twice the strain.
-            errors[seen] = max(least, min(2 * strain, tolerance))
+            errors[seen] = max(least, min(2 * strain, 0.9 * tolerance))
             seen += 1
     for site in range(len(stabilizers)):
         stabilizers[site] *= not later_in_orbit[site]

@@ -6,11 +6,14 @@ does spglib search the cell itself, at a hundred times the cost.
 
 import os
 import warnings
+from collections.abc import Iterable
 from functools import cache, lru_cache
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 
+from ooddetect import ragged
 from ooddetect.crystal.cells import Cells
 from ooddetect.crystal.operations import TWELFTHS, Operations, find_operations
 from ooddetect.crystal.primitive import EXACT_ANGSTROM, Folds
@@ -20,9 +23,11 @@ os.environ.setdefault("SPGLIB_WARNING", "OFF")  # It would print from C, for eve
 import spglib
 
 TOLERANCE_ANGSTROM = 0.1
-CLEARLY_WITHIN, CLEARLY_BEYOND = 0.08, 0.102  # Å; for an operation's error
-# spglib checks a centred group again in its larger, conventional cell. Small ones are cheap to ask about.
-CLEARLY_WITHIN_CENTRED, MAX_CHEAP_SITES, MAX_CHEAP_OPERATIONS = 0.05, 16, 8
+# The errors of operations, in Å, up to which spglib is all but sure to agree. It checks a C-centred group again
+# in its larger cell, and it rarely disputes a high symmetry, which takes it longest.
+CLEARLY_WITHIN, CLEARLY_WITHIN_C_CENTRED, CLEARLY_WITHIN_HIGH_SYMMETRY = 0.08, 0.05, 0.095
+MAX_LOW_OPERATIONS = 8
+CLEARLY_BEYOND = 0.102
 CLEAR_FOLD_ANGSTROM = 0.05  # spglib measures from one atom, which can double a fold's error.
 NOISE_FOLD_ANGSTROM = 0.2
 BLUR_FACTOR, MAX_BLURRED_TOLERANCE_ANGSTROM = 5.0, 0.6
@@ -49,9 +54,9 @@ def symmetry_of(folds: Folds, valid: np.ndarray) -> Symmetry:
         found = find_operations(cells, tolerances, CLEARLY_BEYOND / TOLERANCE_ANGSTROM)
 
     symmetry = _identify(cells, found)
-    centred = np.array([n > 0 and space_group_symbol(n)[0] != "P" for n in symmetry.space_groups.tolist()])
-    cheap = (cells.site_counts <= MAX_CHEAP_SITES) & (found.counts <= MAX_CHEAP_OPERATIONS)
-    clear = np.where(centred & cheap, CLEARLY_WITHIN_CENTRED, CLEARLY_WITHIN)
+    centred = np.array([n > 0 and space_group_symbol(n)[0] == "C" for n in symmetry.space_groups.tolist()])
+    clear = np.where(centred, CLEARLY_WITHIN_C_CENTRED, CLEARLY_WITHIN)
+    clear[found.counts > MAX_LOW_OPERATIONS] = CLEARLY_WITHIN_HIGH_SYMMETRY
     unclear = ((found.errors > clear[:, None]) & np.isfinite(found.errors)).any(axis=1)
     unclear |= (symmetry.space_groups == 0) | (folds.within(CLEARLY_BEYOND) > chosen)
     for row in np.flatnonzero(unclear & valid & (cells.site_counts <= MAX_SPGLIB_SITES)):
@@ -80,20 +85,34 @@ def _tightened(symmetry: Symmetry, cells: Cells, tolerances: np.ndarray) -> Symm
 def _identify(cells: Cells, found: Operations) -> Symmetry:
     numbers = [_name(found.exact[row, :count].tobytes()) for row, count in enumerate(found.counts.tolist())]
     firsts = np.flatnonzero(found.stabilizers)
-    orbits = list(zip(cells.kinds[firsts].tolist(), found.stabilizers[firsts].tolist(), strict=True))
-    bounds = np.searchsorted(firsts, cells.offsets).tolist()
-    prototypes = np.full(len(numbers), None)
-    for row, number in enumerate(numbers):
-        if number > 1:
-            own = tuple(sorted(orbits[bounds[row] : bounds[row + 1]]))
-            if all(group in POINT_GROUPS for _, group in own):
-                prototypes[row] = _prototype(number, own)
-            else:
-                numbers[row] = 0
-    return Symmetry(np.array(numbers, np.int64), prototypes)
+    owners, kinds, groups = (
+        ragged.owners(cells.offsets)[firsts],
+        cells.kinds[firsts],
+        found.stabilizers[firsts],
+    )
+    order = np.lexsort((groups, kinds, owners))
+    # With each species' first orbit negated, the bytes are the same whatever the elements, and cache well.
+    orbits = np.where(
+        np.diff(kinds[order] + (owners << 32), prepend=-1) != 0, -groups[order], groups[order]
+    ).tobytes()
+    bounds = (8 * np.searchsorted(firsts, cells.offsets)).tolist()
+    prototypes = [
+        _label(n, orbits[bounds[row] : bounds[row + 1]]) if n > 1 else None for row, n in enumerate(numbers)
+    ]
+    consistent = [n if label or n == 1 else 0 for n, label in zip(numbers, prototypes, strict=True)]
+    return Symmetry(np.array(consistent, np.int64), np.array(prototypes, object))
 
 
-def _prototype(number: int, orbits: tuple[tuple[int, int], ...]) -> str:
+@lru_cache(maxsize=1 << 16)
+def _label(number: int, orbits: bytes) -> str | None:
+    """None if the operations that leave some site in place are no point group."""
+    codes = memoryview(orbits).cast("q").tolist()
+    if not POINT_GROUPS.keys() >= set(map(abs, codes)):
+        return None
+    return _prototype(number, zip(accumulate(int(code < 0) for code in codes), map(abs, codes), strict=True))
+
+
+def _prototype(number: int, orbits: Iterable[tuple[int, int]]) -> str:
     symbol, point_group = _space_group_types()[number]
     species: dict[int, list[int]] = {}
     for kind, group in orbits:
@@ -115,7 +134,7 @@ def ask_spglib(cell: Cells) -> tuple[int, str | None] | None:
     orbits = sorted(
         (int(cell.kinds[site]), point_group_named(dataset.site_symmetry_symbols[site])) for site in firsts
     )
-    return dataset.number, _prototype(dataset.number, tuple(orbits)) if dataset.number > 1 else None
+    return dataset.number, _prototype(dataset.number, orbits) if dataset.number > 1 else None
 
 
 @lru_cache(maxsize=1 << 15)

@@ -33,7 +33,7 @@ def vacuum_of(cells: Cells) -> Vacuum:
     sites, offsets = ragged.select_rows(cells.offsets, owner)
     layer = ragged.owners(offsets)
     heights = (cells.coords[sites] * _PLANES[plane[layer]]).sum(axis=1) % 1 % 1  # −1e-20 % 1 is 1.
-    heights = heights[np.lexsort((heights, layer))]
+    heights = heights[np.argsort(heights + 2 * layer)]
     gaps = heights - np.roll(heights, 1)
     gaps[offsets[:-1]] = heights[offsets[:-1]] + 1 - heights[offsets[1:] - 1]
     gaps *= spacings[owner, plane][layer]
