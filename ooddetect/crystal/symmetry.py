@@ -23,8 +23,8 @@ os.environ.setdefault("SPGLIB_WARNING", "OFF")  # It would print from C, for eve
 import spglib
 
 TOLERANCE_ANGSTROM = 0.1
-# The errors of operations, in Å, up to which spglib is all but sure to agree. It checks a C-centred group again
-# in its larger cell, and it rarely disputes a high symmetry, which takes it longest.
+# The errors of operations, in Å, up to which spglib is all but sure to agree. It checks a C-centred group
+# again in its larger cell, and it rarely disputes a high symmetry, which takes it longest.
 CLEARLY_WITHIN, CLEARLY_WITHIN_C_CENTRED, CLEARLY_WITHIN_HIGH_SYMMETRY = 0.08, 0.05, 0.095
 MAX_LOW_OPERATIONS = 8
 CLEARLY_BEYOND = 0.102
