@@ -53,7 +53,7 @@ def training_set() -> StructureBatch:
 
 def candidates() -> StructureBatch:
     familiar, known = crystal(SPINEL, "Fe Co O"), crystal(PEROVSKITE, "Ba Ti O")
-    squeezed = familiar.copy().scale_lattice(0.4 * familiar.volume)
+    squeezed = familiar.copy().scale_lattice(0.27 * familiar.volume)
     disguised = known * [[1, 1, 0], [0, 1, 1], [1, 0, 1]]
     for site, shift in enumerate(np.random.default_rng(0).normal(0, 0.01, (len(disguised), 3))):
         disguised.translate_sites(site, shift + 0.7, frac_coords=False)

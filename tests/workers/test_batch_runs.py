@@ -29,7 +29,7 @@ class Gate(ooddetect.ScalarDetector):
         folder = pathlib.Path(__file__).parent
         with open(folder / "seen", "a") as seen:
             print(*batch.ids, sep="\\n", file=seen)
-        while "cell-1000" in batch.ids and (folder / "closed").exists():
+        while "cell-700" in batch.ids and (folder / "closed").exists():
             (folder / "waiting").write_text(str(os.getppid()))
             time.sleep(0.05)
         return batch.volumes
@@ -104,7 +104,7 @@ def test_an_interrupted_run_resumes_from_its_finished_chunks(folder, job, stop):
 
     assert "Resuming" in run(folder, job)
     resumed, seen = output.read_bytes(), (folder / "seen").read_text().split()
-    assert "cell-1000" in seen
+    assert "cell-700" in seen
     assert len({name for name in seen if name.startswith("cell")}) <= 1500 - 250
     assert not journal.exists()
     assert "Resuming" not in run(folder, job)
