@@ -4,6 +4,8 @@ import tempfile
 import time
 from pathlib import Path
 
+import numpy as np
+
 import ooddetect
 from benchmarks import data
 from benchmarks.baseline import Baseline
@@ -67,7 +69,7 @@ def main(folder: Path) -> None:
         f"file {(folder / 'mp.ood').stat().st_size / 2**20:,.0f} MiB",
     )
     many = StructureBatch.concatenate([*sets.values(), data.load("mp_20"), data.load("perov_5"), training])
-    peaks = []
+    many, peaks = many[np.random.default_rng(0).permutation(len(many))], []
     for count in (10_000, 100_000):
         write_structures(many[:count], folder / "many.parquet")
         one = run(

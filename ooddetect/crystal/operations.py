@@ -115,7 +115,20 @@ def _search(
             seen += 1
     for site in range(len(stabilizers)):
         stabilizers[site] *= not later_in_orbit[site]
-    return operations[:kept]
+    return _in_fixed_order(operations[:kept])
+
+
+@helper
+def _in_fixed_order(operations: np.ndarray) -> np.ndarray:
+    """The search finds them by the lengths of lattice vectors, which differ from one crystal to the next."""
+    codes, ordered = np.zeros(len(operations)), np.empty_like(operations)
+    for index in range(len(operations)):
+        for entry in range(9):
+            codes[index] = 16 * codes[index] + operations[index, entry // 3, entry % 3]
+    for rank, index in enumerate(np.argsort(codes, kind="mergesort")):
+        for part in range(4):
+            put(ordered[rank], part, row(operations[index], part))
+    return ordered
 
 
 @leaf
