@@ -72,7 +72,7 @@ def main() -> None:
         np.concatenate(blocks),
     )
     theirs = seconds(lambda: faiss.knn(everything, knn.index.points, 5)) / count
-    show("5 nearest descriptors, exact", against(ours, theirs, "FAISS flat"))
+    show("5 nearest descriptors, approximate", against(ours, theirs, "FAISS flat, exact"))
 
 
 if __name__ == "__main__":

@@ -1,5 +1,7 @@
 """The command line. Commands import what they need when they run, so that `--help` answers at once."""
 
+import atexit
+import gc
 import logging
 import os
 import signal
@@ -66,6 +68,9 @@ def build_app(arguments: list[str]) -> typer.Typer:
 def main() -> None:
     # `--workers` decides how many cores are used. Idle BLAS threads would only spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Loading numba makes many lasting objects, and looking through them for garbage is slow, at exit too.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     logging.basicConfig(format="%(message)s")
     signal.signal(
         signal.SIGTERM, lambda number, _: sys.exit(128 + number)

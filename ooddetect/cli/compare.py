@@ -137,10 +137,10 @@ def dedup(
 
 
 def _compile_once() -> None:
-    from ooddetect.features.warm_up import warm_up
+    if terminal.note_first_run():
+        from ooddetect.features.warm_up import warm_up
 
-    terminal.note_first_run()
-    warm_up()
+        warm_up()
 
 
 def _shared_groups(train: "StructureBatch", test: "StructureBatch", column: str) -> str:

@@ -107,11 +107,12 @@ def progress(label: str, total: int | None) -> Iterator[Callable[[int], None]]:
         yield lambda count: bar.advance(task, count)
 
 
-def note_first_run() -> None:
+def note_first_run() -> bool:
     from ooddetect.crystal import cache
 
-    if not cache.is_complete():
+    if is_first := not cache.is_complete():
         say("First run: compiling the kernels, which takes under a minute.")
+    return is_first
 
 
 @contextmanager

@@ -36,13 +36,19 @@ def test_it_is_the_spectrum_at_the_centre_of_a_large_cluster():
 
 @pytest.mark.parametrize(
     ("factor", "status", "reason"),
-    [(0.5, "out", "nearest training"), (0.01, "unknown", "too thin"), (1000, "unknown", "too large")],
+    [(0.5, "out", "nearest training"), (0.01, "unknown", "all but flat"), (1000, "unknown", "too large")],
 )
 def test_a_scaled_cell(factor, status, reason):
     profile, usual = ooddetect.fit(TRAINING, detectors="soap"), TRAINING[0]
     (scaled,) = profile.score(replace(usual, lattices=factor * usual.lattices)).itertuples()
     assert (profile.score(usual).soap_status[0], scaled.soap_status) == ("in", status)
     assert reason in scaled.soap_reason
+
+
+def test_a_cell_too_dense_to_copy_is_refused():
+    coords = np.random.default_rng(0).random((30, 3))
+    dense = ooddetect.StructureBatch.from_arrays(["dense"], 0.25 * np.eye(3), [30], [1] * 30, coords)
+    assert "too thin" in ooddetect.fit(TRAINING, detectors="soap").score(dense).soap_reason[0]
 
 
 def test_the_command_line_python_and_the_server_agree(tmp_path, monkeypatch):
