@@ -68,6 +68,8 @@ def build_app(arguments: list[str]) -> typer.Typer:
 def main() -> None:
     # `--workers` decides how many cores are used. Idle BLAS threads would only spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Arrow's own allocator keeps what a stream has finished with.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     # Loading numba makes many lasting objects, and looking through them for garbage is slow, at exit too.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)

@@ -23,7 +23,7 @@ from ooddetect.io.formats.cif_writer import cif_text
 from ooddetect.io.formats.extxyz import frame_text
 from ooddetect.results import arrow_array
 
-_ROW_GROUP_ROWS = 16_384
+_ROW_GROUP_ROWS = 8_192
 
 Sink = Callable[[pa.Table], None]
 
