@@ -26,6 +26,7 @@ _HOMES = {
     "triage": "comparison.triage",
     "audit": "evaluation",
     "calibrate": "calibration",
+    "select": "coverage.selection",
     "split": "splits",
     "scheduler": "workers.execution",
     "fit": "profile.building",
@@ -42,6 +43,7 @@ if TYPE_CHECKING:
     from ooddetect.comparison.jobs import duplicate_pairs as duplicate_pairs
     from ooddetect.comparison.jobs import leakage as leakage
     from ooddetect.comparison.triage import triage as triage
+    from ooddetect.coverage.selection import select as select
     from ooddetect.detectors.base import Detector as Detector
     from ooddetect.detectors.base import Scores as Scores
     from ooddetect.detectors.rules import Finding as Finding

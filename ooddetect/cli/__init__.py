@@ -23,6 +23,7 @@ from ooddetect.cli import (
     inspect,
     plugins,
     score,
+    select,
     serve,
     split,
 )
@@ -31,7 +32,7 @@ from ooddetect.errors import OODDetectError
 COMMANDS: dict[str, list[Callable[..., None]]] = {
     "Start here": [demo.demo],
     "Profiles": [fit.fit, fit.refit, info.info, score.score, explain.explain, serve.serve],
-    "Data sets": [inspect.inspect, compare.leakage, compare.dedup],
+    "Data sets": [inspect.inspect, compare.leakage, compare.dedup, select.select],
     "Evaluation": [split.split, audit.audit, audit.ablate, calibrate.calibrate],
 }
 

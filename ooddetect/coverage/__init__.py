@@ -1,0 +1,1 @@
+"""How redundant a set of structures is, and which of them to choose."""

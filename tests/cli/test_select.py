@@ -1,0 +1,25 @@
+import io
+
+import pandas as pd
+
+import ooddetect
+
+
+def test_select_writes_the_table_and_the_structures(run, tmp_path):
+    done = run(
+        "select candidates.parquet -n 3 --profile p.ood --keep generator --kept new.extxyz --workers 1"
+    )
+    table = pd.read_csv(io.StringIO(done.stdout))
+    assert table[["id", "rank", "generator"]].to_numpy().tolist() == [["fluoride", 1, "a"], ["new", 2, "b"]]
+    assert ooddetect.read(tmp_path / "new.extxyz").ids.tolist() == ["fluoride", "new"]
+    assert "fewer than the 3 asked for. Passed over: 1 already in training." in done.stderr
+
+
+def test_select_from_a_profile_equals_the_library(run, tmp_path):
+    run("select p.ood -n 5 --method random --seed 3 -o chosen.csv")
+    expected = ooddetect.select(tmp_path / "train.parquet", 5, method="random", seed=3)
+    assert pd.read_csv(tmp_path / "chosen.csv").id.tolist() == expected.id.tolist()
+
+
+def test_select_does_not_replace_its_profile(run):
+    assert "would replace" in run("select candidates.parquet -n 1 --profile p.ood --kept p.ood", 2).stderr
