@@ -266,8 +266,12 @@ def _join_column(name: str, batches: Sequence[StructureBatch]) -> np.ndarray:
         raise InputError(
             f"Column {name!r} holds vectors of different lengths. Give it one length throughout."
         )
-    (shape,) = shapes
-    blank = None if any(column.dtype == object for column in present) else np.nan
+    model = next((column for column in present if column.dtype == object), present[0])
     return np.concatenate(
-        [b.columns[name] if name in b.columns else np.full((len(b), *shape), blank) for b in batches]
+        [b.columns[name] if name in b.columns else unstated(model, len(b)) for b in batches]
     )
+
+
+def unstated(column: np.ndarray, count: int) -> np.ndarray:
+    """Return so many rows of such a column, none with a value."""
+    return np.full((count, *column.shape[1:]), None if column.dtype == object else np.nan)

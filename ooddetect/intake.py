@@ -25,11 +25,17 @@ def error_listing(errors: Iterable[tuple[str, str]], count: int) -> str:
 
 def usable(batch: StructureBatch, skip_errors: bool) -> StructureBatch:
     """Return the rows without errors. Any other stops the job, unless `skip_errors` is set."""
-    bad = np.flatnonzero(~batch.ok)
+    require_usable(batch, skip_errors, np.arange(len(batch)))
+    return batch if batch.ok.all() else batch[batch.ok]
+
+
+def require_usable(batch: StructureBatch, skip_errors: bool, order: np.ndarray) -> None:
+    """Stop or warn as `usable` does, naming the first rows with errors in this order."""
+    bad = order[~batch.ok[order]]
     if not len(batch):
         raise InputError("The input holds no structures. Give at least one.")
     if not len(bad):
-        return batch
+        return
     listing = error_listing(zip(batch.ids[bad], batch.errors[bad], strict=True), len(bad))
     if len(bad) == len(batch):
         raise InputError(f"None of the {len(batch):,} entries can be used:\n{listing}")
@@ -39,7 +45,6 @@ def usable(batch: StructureBatch, skip_errors: bool) -> StructureBatch:
             "Fix them, or leave them out with --skip-errors (in Python, skip_errors=True)."
         )
     log.warning("Left out %s of %s entries:\n%s", f"{len(bad):,}", f"{len(batch):,}", listing)
-    return batch[batch.ok]
 
 
 def needing_geometry(batch: StructureBatch) -> StructureBatch:
@@ -50,20 +55,20 @@ def needing_geometry(batch: StructureBatch) -> StructureBatch:
 
 def id_order(batch: StructureBatch) -> np.ndarray:
     """Return the rows by id, and by content among equal ids, so that nothing depends on the input's order."""
-    ids = batch.ids.tolist()
-    if len(set(ids)) == len(ids):
-        return np.array(sorted(range(len(ids)), key=ids.__getitem__), np.int64)
 
-    def key(row: int) -> tuple[str, bytes, bytes, bytes]:
+    def content(row: int) -> tuple[bytes, bytes, bytes]:
         sites = slice(batch.offsets[row], batch.offsets[row + 1])
-        return (
-            ids[row],
-            batch.numbers[sites].tobytes(),
-            batch.lattices[row].tobytes(),
-            batch.frac_coords[sites].tobytes(),
-        )
+        numbers = batch.occupant_numbers[batch.occupant_offsets[sites]]
+        return numbers.tobytes(), batch.lattices[row].tobytes(), batch.frac_coords[sites].tobytes()
 
-    return np.array(sorted(range(len(ids)), key=key), np.int64)
+    ids = batch.ids.tolist()
+    order = np.array(sorted(range(len(ids)), key=ids.__getitem__), np.int64)
+    ascending = batch.ids[order]
+    bounds = np.flatnonzero(np.concatenate([[True], ascending[1:] != ascending[:-1], [True]]))
+    for run in np.flatnonzero(np.diff(bounds) > 1).tolist():
+        equal = slice(bounds[run], bounds[run + 1])
+        order[equal] = sorted(order[equal].tolist(), key=content)
+    return order
 
 
 def sorted_by_id(batch: StructureBatch) -> StructureBatch:

@@ -18,6 +18,7 @@ MAGIC = b"OODPROF\n"
 FORMAT_VERSION = 1
 HEADER = struct.Struct("<8sQQ32s")  # magic, format version, the manifest's length, its SHA-256
 ALIGNMENT = 64
+COMPARED_BYTES = 1 << 20
 _WEIGHTS = np.arange(1, 2048, 2, dtype=np.uint64)
 
 
@@ -68,7 +69,7 @@ class Packed:
         if not len(block):
             return 0
         for start in self._starts.setdefault(checksum, []):
-            if np.array_equal(block, self._blocks[start]):
+            if _equal(block, self._blocks[start]):
                 return start
         start, self._size = self._size, self._size + _padded(len(block))
         self._blocks[start] = block
@@ -138,6 +139,12 @@ def _plain(value: Any) -> Any:
     if not isinstance(value, np.generic):
         raise TypeError(f"a {type(value).__name__} can't be stored here")
     return value.item()
+
+
+def _equal(first: np.ndarray, second: np.ndarray) -> bool:
+    """`np.array_equal`, without its copy of what may be gigabytes."""
+    parts = (slice(start, start + COMPARED_BYTES) for start in range(0, len(first), COMPARED_BYTES))
+    return len(first) == len(second) and all(np.array_equal(first[part], second[part]) for part in parts)
 
 
 def _padded(size: int) -> int:

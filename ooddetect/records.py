@@ -39,6 +39,17 @@ def take(value: Any, rows: np.ndarray) -> Any:
     return type(value)(offsets=offsets, **{name: take(field, items) for name, field in fields.items()})
 
 
+def has_rows(value: Any, count: int) -> bool:
+    """Whether a value is laid out as that of so many structures, so that `take` applies."""
+    if isinstance(value, np.ndarray):
+        return len(value) == count
+    if hasattr(value, "take"):
+        return True
+    fields = value._asdict()
+    offsets = fields.pop("offsets", range(count + 1))
+    return len(offsets) == count + 1 and all(has_rows(field, offsets[-1]) for field in fields.values())
+
+
 def shaped_like(model: Any, stored: Any) -> Any:
     """Undo `as_dicts`, given another value of the same feature."""
     if not hasattr(model, "_fields"):

@@ -144,8 +144,13 @@ def _compile_once() -> None:
 
 
 def _shared_groups(train: "StructureBatch", test: "StructureBatch", column: str) -> str:
+    """Count the rows that `score` flags as `leak_group`."""
+    from ooddetect.detectors.leaks.shared import GroupLeak
+    from ooddetect.features import Features
+    from ooddetect.profile.fitting import fit_to
+
     if not (train.states(column).all() and test.states(column).all()):
         raise InputError(f"Not every entry has a value in the column {column!r}. Add it with --join.")
-    known = set(train.labels(column))
-    shared = [label for label in test.labels(column) if label in known]
-    return f"{len(shared):,} of {len(test):,} test structures share their {column} with training."
+    fit_to([detector := GroupLeak({"column": column})], Features(train))
+    shared = int(detector.score(Features(test)).columns[GroupLeak.name].sum())
+    return f"{shared:,} of {len(test):,} test structures share their {column} with training."

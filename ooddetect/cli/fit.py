@@ -43,8 +43,10 @@ def fit(
 ) -> None:
     """Characterize a training set, and save it as a profile."""
     import ooddetect
-    from ooddetect.intake import sorted_by_id
-    from ooddetect.profile import building
+    from ooddetect.io import ReadReport, stream
+    from ooddetect.piles import spilling
+    from ooddetect.profile.building import Choices, build, extend
+    from ooddetect.profile.streaming import Incoming, Run
 
     options.protect(inputs, output)
     if update and any([target, preset != "default", config, detectors != "default", add, group]):
@@ -52,16 +54,17 @@ def fit(
             "--update keeps the profile's settings. Change them afterwards, with `ooddetect refit`."
         )
     old = ooddetect.load(output) if update else None
-    batch = sorted_by_id(terminal.read_whole(inputs, reading))
+    choices, found = Choices(target, preset.lower(), config, f"{detectors},{add}", group), ReadReport()
+    batches = stream(inputs, reading, found)
     terminal.note_first_run()
-    with options.batch_run(output, scheduler), terminal.progress("Fitting", len(batch)) as advance:
-        if old:
-            profile = building.extend(old, batch, workers, skip_errors, advance)
-        else:
-            selection = f"{detectors},{add}"
-            profile = building.build(
-                batch, target, preset.lower(), config, selection, group, workers, skip_errors, advance
-            )
+    with spilling(output.parent), options.batch_run(output, scheduler):
+        try:
+            with terminal.progress("Fitting", found.expected_total) as advance:
+                incoming, run = Incoming(batches), Run(workers, skip_errors, advance)
+                profile = extend(old, incoming, run) if old else build(incoming, choices, run)
+        finally:
+            for warning in found.warnings():
+                terminal.say(warning)
         _save(profile, output)
 
 
@@ -80,17 +83,18 @@ def refit(
 ) -> None:
     """Add detectors to a profile, or bring it up to date, from the structures that it holds."""
     import ooddetect
+    from ooddetect.piles import spilling
 
     if config and not detectors:
         raise SettingsError(
             "--config applies to the detectors that are fitted anew. Name them with --detectors."
         )
     terminal.note_first_run()
-    opened = ooddetect.load(profile)
-    _save(
-        opened.with_detectors(detectors, config=config, workers=workers) if detectors else opened,
-        output or profile,
-    )
+    with spilling((output or profile).parent):
+        opened = ooddetect.load(profile)
+        if detectors:
+            opened = opened.with_detectors(detectors, config=config, workers=workers)
+        _save(opened, output or profile)
 
 
 def _save(profile: "Profile", path: Path) -> None:

@@ -24,7 +24,8 @@ from ooddetect.features.bulk import featurize
 from ooddetect.features.cells import lasting_symmetry, symmetry
 from ooddetect.features.chemistry import composition, magpie
 from ooddetect.intake import usable
-from ooddetect.profile.building import build
+from ooddetect.profile.building import Choices, build
+from ooddetect.profile.streaming import Incoming, Run
 from ooddetect.splits import labels
 from ooddetect.splits.folds import PARTS
 
@@ -48,9 +49,8 @@ class Study:
     def __init__(self, given: Mapping[str, StructureBatch], settings: Settings, workers: int | None) -> None:
         self.settings, skip = settings, settings.skip_errors
         parts = {name: checked(batch, name, settings) for name, batch in given.items()}
-        self.profile = build(
-            parts["train"], None, settings.preset, settings.config, "default", None, workers, skip
-        )
+        choices = Choices(preset=settings.preset, config=settings.config)
+        self.profile = build(Incoming([parts["train"]]), choices, Run(workers, skip))
         parts["train"], self.knn = self.profile.training, cast(KnnDetector, self.profile.detectors["knn"])
         for name in [name for name in ("val", "test") if name in parts]:  # The test set's table is kept.
             table = pa.concat_tables(self.profile.score_batches([parts[name]], workers=workers))

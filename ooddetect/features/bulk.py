@@ -1,6 +1,6 @@
 """The features of a whole data set, computed chunk by chunk."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -13,10 +13,9 @@ from ooddetect.errors import PluginError
 from ooddetect.features.base import Feature, Features, versions_of
 from ooddetect.features.isolation import described, isolated
 from ooddetect.intake import Progress, usable
+from ooddetect.piles import ArrayPile, Pile, pile_of
 from ooddetect.workers.execution import on_cluster, open_pool
 from ooddetect.workers.journal import Codec, resumed_chunks
-
-CHUNKS_PER_JOIN = 64  # Joined early, small arrays don't pile up where the allocator can't give them back.
 
 
 class Computed(NamedTuple):
@@ -34,20 +33,32 @@ def featurize(
     progress: Progress | None = None,
 ) -> Features:
     """Use so many supervised workers or, with None, this process. Rows that fail stop it, or are left out."""
+    errors, values = computed([batch], wanted, workers, progress)
+    kept = usable(batch.with_errors({row: error for row, error in enumerate(errors) if error}), skip_errors)
+    return Features(kept, values, threads)
+
+
+def computed(
+    batches: Iterable[StructureBatch],
+    wanted: Sequence[Feature[Any]],
+    workers: int | None,
+    progress: Progress | None,
+) -> Computed:
+    """Pile up the features of batches as they come."""
     wanted = list({feature.name: feature for feature in wanted}.values())
     codec = Codec[Computed](packing.to_bytes, partial(_decode, wanted), lambda part: len(part.errors))
-    errors, parts = [], {feature.name: list[Any]() for feature in wanted}
+    errors, piles = ArrayPile(np.empty(0, object)), dict[str, Pile]()
     with open_pool(partial(_start, wanted, supervised=bool(workers) or on_cluster()), workers) as pool:
-        for count, part in enumerate(resumed_chunks(repr(versions_of(wanted)), [batch], pool.map, codec), 1):
-            errors += part.errors.tolist()
+        for part in resumed_chunks(repr(versions_of(wanted)), batches, pool.map, codec):
+            errors.add(part.errors)
             for name, value in part.values.items():
-                parts[name].append(value)
-                if count % CHUNKS_PER_JOIN == 0:
-                    parts[name][-CHUNKS_PER_JOIN:] = [records.concatenate(parts[name][-CHUNKS_PER_JOIN:])]
+                if name in piles:
+                    piles[name].add(value)
+                else:
+                    piles[name] = pile_of(value)
             if progress:
                 progress(len(part.errors))
-    kept = usable(batch.with_errors({row: error for row, error in enumerate(errors) if error}), skip_errors)
-    return Features(kept, {name: records.concatenate(parts.pop(name)) for name in list(parts)}, threads)
+    return Computed(errors.whole(), {name: pile.whole() for name, pile in piles.items()})
 
 
 def _start(wanted: Sequence[Feature[Any]], supervised: bool) -> Callable[[StructureBatch], Computed]:
@@ -91,20 +102,15 @@ def _value(feature: Feature[Any], features: Features) -> Any:
 
 def _decode(wanted: Sequence[Feature[Any]], data: bytes, chunk: StructureBatch) -> Computed:
     errors, stored = packing.from_bytes(data).values()
-    return Computed(
-        errors,
-        shaped(wanted, stored, chunk[chunk.ok][int(np.argmin(chunk.site_counts[chunk.ok]))])
-        if stored
-        else {},
-    )
+    if not stored:
+        return Computed(errors, {})
+    smallest = np.flatnonzero(chunk.ok)[np.argmin(chunk.site_counts[chunk.ok])]
+    return Computed(errors, shaped(wanted, stored, Features(chunk[smallest])))
 
 
-def shaped(wanted: Sequence[Feature[Any]], stored: dict[str, Any], sample: StructureBatch) -> dict[str, Any]:
-    """Give stored values their types back, which a sample structure's show."""
-    model = Features(sample)
+def shaped(wanted: Sequence[Feature[Any]], stored: Mapping[str, Any], model: Features) -> dict[str, Any]:
+    """Give stored values their types back, which those of other structures show."""
     return {
-        f.name: records.shaped_like(model[f], stored[f.name])
-        if isinstance(stored[f.name], dict)
-        else stored[f.name]
+        f.name: records.shaped_like(model[f], value) if isinstance(value := stored[f.name], dict) else value
         for f in wanted
     }

@@ -27,15 +27,21 @@ def read(source: Any, **options: Any) -> StructureBatch:
     The keywords are the fields of `ReadOptions`. An entry that can't be read keeps its row, with a message
     in `errors`. Skipped files and repeated ids are reported as warnings.
     """
+    return with_plain_text(StructureBatch.concatenate(list(read_batches(source, options, ReadReport()))))
+
+
+def read_batches(source: Any, options: Mapping[str, Any], report: ReadReport) -> Iterator[StructureBatch]:
+    """`stream`, with the keywords and the warnings of `read`."""
     known = [field.name for field in fields(ReadOptions)]
     if unknown := sorted(options.keys() - known):
         raise InputError(f"There is no reading option {unknown[0]!r}. Use {', '.join(known)}.")
-    report = ReadReport()
-    batches = list(stream(source, ReadOptions(**options), report))
+    yield from stream(source, ReadOptions(**options), report)
     for sentence in report.warnings():
-        warnings.warn(sentence, stacklevel=2)
-    batch = StructureBatch.concatenate(batches)
-    # A column may hold numbers in one file and text in another.
+        warnings.warn(sentence, stacklevel=3)
+
+
+def with_plain_text(batch: StructureBatch) -> StructureBatch:
+    """A column may hold numbers in one file and text in another. Once joined, it is all text."""
     return batch.with_columns({n: as_text(c) for n, c in batch.columns.items() if c.dtype == object})
 
 

@@ -1,30 +1,42 @@
 """Making a profile from a training set, and adding structures to one."""
 
 import hashlib
+import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from importlib.metadata import version
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ooddetect import __version__, records
+from ooddetect import __version__
 from ooddetect.batch import StructureBatch
 from ooddetect.detectors.base import Detector
-from ooddetect.detectors.leaks.duplicate import SOURCE_COLUMN
 from ooddetect.detectors.leaks.shared import GroupLeak
 from ooddetect.errors import InputError
-from ooddetect.features import Features
-from ooddetect.features.bulk import featurize
-from ooddetect.intake import Progress, first_copies, id_order, needing_geometry, sorted_by_id, usable
-from ooddetect.io import read
+from ooddetect.features import Feature, Features
+from ooddetect.features.bulk import shaped
+from ooddetect.intake import id_order, require_usable
+from ooddetect.io import ReadReport
+from ooddetect.io.reading import read_batches
+from ooddetect.piles import spilling
 from ooddetect.profile import settings
-from ooddetect.profile.fitting import configured, features_of, fit_detectors, fit_to, unfitted
+from ooddetect.profile.fitting import configured, features_of, fit_to, require_inputs, unfitted
 from ooddetect.profile.profile import Profile
 from ooddetect.profile.scoring import Layer
-from ooddetect.workers.execution import pool_size
+from ooddetect.profile.streaming import Incoming, Run, computed_anew, merged, training_set
+from ooddetect.workers.execution import STRUCTURES_PER_WORKER, pool_size
 
 LIBRARIES = ("numpy", "numba", "spglib", "faiss-cpu")
+
+
+class Choices(NamedTuple):
+    """What a profile is to hold, as the keywords of `fit`."""
+
+    target: str | None = None
+    preset: str = "default"
+    config: settings.Config | None = None
+    detectors: settings.Selection = "default"
+    group: str | None = None
 
 
 def fit(
@@ -45,84 +57,94 @@ def fit(
     `["default", "environment"]`. `group` names the column for `leak_group`. `workers=1` stays in this
     process; by default, large inputs use all cores. Further keywords go to `ooddetect.read`.
     """
-    batch = sorted_by_id(read(training, **reading))
-    return build(batch, target, preset, config, detectors, group, pool_size(workers, len(batch)), skip_errors)
+    with spilling():
+        incoming, run = _opened(training, reading, workers, skip_errors)
+        return build(incoming, Choices(target, preset, config, detectors, group), run)
 
 
-def _prepared(batch: StructureBatch, detectors: Sequence[Detector], skip_errors: bool) -> StructureBatch:
-    """Return the entries that the detectors can use, sorted by id."""
-    batch = usable(
-        needing_geometry(batch) if any(d.needs_geometry for d in detectors) else batch, skip_errors
-    )
-    columns = {name: column for name, column in batch.columns.items() if name != SOURCE_COLUMN}
-    batch = sorted_by_id(replace(batch, columns=columns))
-    distinct = first_copies(batch, np.arange(len(batch)))
-    return batch if len(distinct) == len(batch) else batch[distinct]
-
-
-def build(
-    batch: StructureBatch,
-    target: str | None,
-    preset: str,
-    config: settings.Config | None,
-    selection: settings.Selection,
-    group: str | None,
-    workers: int | None,
-    skip_errors: bool,
-    progress: Progress | None = None,
+def update(
+    profile: Profile, structures: Any, reading: Mapping[str, Any], workers: int | None, skip_errors: bool
 ) -> Profile:
-    """`fit`, with so many supervised workers or, with None, in this process. A sorted batch is not copied."""
-    classes = settings.detector_classes(selection)
-    changes, wanted = settings.read_config(config, classes), settings.as_list(selection)
-    if group:
-        changes, wanted = {**changes, GroupLeak.name: {"column": group}}, [*wanted, GroupLeak.name]
-    only_formulas = batch.ok.any() and not batch.has_geometry[batch.ok].any()
+    """`Profile.with_structures`."""
+    with spilling():
+        return extend(profile, *_opened(structures, reading, workers, skip_errors))
+
+
+def _opened(
+    source: Any, reading: Mapping[str, Any], workers: int | None, skip_errors: bool
+) -> tuple[Incoming, Run]:
+    """Start reading, and choose the number of workers. A long input of unknown length gets all cores."""
+    report, many = ReadReport(), 2 * STRUCTURES_PER_WORKER
+    incoming = Incoming(read_batches(source, reading, report))
+    size = report.expected_total
+    if size is None and workers is None:
+        incoming.read_ahead(many)
+        size = len(incoming.head) if len(incoming.head) < many else sys.maxsize
+    return incoming, Run(pool_size(workers, size or 0), skip_errors)
+
+
+def build(incoming: Incoming, choices: Choices, run: Run) -> Profile:
+    """Fit a profile. What the first structures leave open is settled by reading on, before any work."""
+    classes = settings.detector_classes(choices.detectors)
+    changes, wanted = settings.read_config(choices.config, classes), settings.as_list(choices.detectors)
+    if choices.group:
+        changes, wanted = {**changes, GroupLeak.name: {"column": choices.group}}, [*wanted, GroupLeak.name]
+    if not _has_geometry(incoming.head):
+        incoming.read_ahead()
+    only_formulas = incoming.head.ok.any() and not _has_geometry(incoming.head)
     defaults = [
         name
         for name, item in classes.items()
         if item.by_default and not (only_formulas and item.needs_geometry)
     ]
     detectors = configured(
-        [classes[name] for name in settings.select(wanted, classes, defaults)], preset, changes
+        [classes[name] for name in settings.select(wanted, classes, defaults)], choices.preset, changes
     )
-    batch = _prepared(batch, detectors, skip_errors)
+    try:
+        _require_columns(incoming.head, choices.target, detectors)
+    except InputError:
+        incoming.read_ahead()
+        if not incoming.head.ok.any():  # That is why the column is missing.
+            require_usable(incoming.head, False, id_order(incoming.head))
+        _require_columns(incoming.head, choices.target, detectors)
+    features = training_set(incoming, detectors, run)
+    _require_columns(features.batch, choices.target, detectors)
+    fit_to(detectors, features)
+    return _assemble(features, detectors, choices._replace(config=changes)._asdict())
+
+
+def extend(profile: Profile, incoming: Incoming, run: Run) -> Profile:
+    detectors = [
+        unfitted(detector) for detector in profile.detectors.values() if not isinstance(detector, Layer)
+    ]
+    wanted, new = features_of(detectors), training_set(incoming, detectors, run)
+    features = merged(_stored(profile, wanted, new, run), new, wanted, run)
+    fit_to(detectors, features)
+    extended = _assemble(features, detectors, profile.about)
+    return extended.with_references(profile.references).with_layers_of(profile)
+
+
+def _stored(profile: Profile, wanted: Sequence[Feature[Any]], model: Features, run: Run) -> Features:
+    """Return a profile's training set with these features. Those that have changed since are computed."""
+    stored = profile.stored_features
+    current = [f for f in wanted if stored.get(f.name, {}).get("versions") == f.versions()]
+    known = shaped(current, {f.name: stored[f.name]["value"] for f in current}, model)
+    if outdated := [feature for feature in wanted if feature.name not in known]:
+        known |= computed_anew(profile.training, outdated, run)
+    return Features(profile.training, known)
+
+
+def _has_geometry(batch: StructureBatch) -> bool:
+    return bool(batch.has_geometry[batch.ok].any())
+
+
+def _require_columns(batch: StructureBatch, target: str | None, detectors: Sequence[Detector]) -> None:
     numeric = [name for name, column in batch.columns.items() if column.dtype != object and column.ndim == 1]
     if target and target not in numeric:
         raise InputError(
             f"The training set has no number column {target!r}. It has: {', '.join(numeric) or 'none'}."
         )
-    features = fit_detectors(detectors, batch, workers, skip_errors, progress)
-    return _assemble(features, detectors, {"preset": preset, "config": changes, "target": target})
-
-
-def extend(
-    profile: Profile,
-    batch: StructureBatch,
-    workers: int | None,
-    skip_errors: bool,
-    progress: Progress | None = None,
-) -> Profile:
-    detectors = [
-        unfitted(detector) for detector in profile.detectors.values() if not isinstance(detector, Layer)
-    ]
-    wanted, stored = features_of(detectors), profile.stored_features
-    new = featurize(
-        _prepared(batch, detectors, skip_errors), wanted, skip_errors, workers=workers, progress=progress
-    )
-    current = [f for f in wanted if stored.get(f.name, {}).get("versions") == f.versions()]
-    old = {f.name: records.shaped_like(new[f], records.as_dicts(stored[f.name]["value"])) for f in current}
-    if outdated := [feature for feature in wanted if feature.name not in old]:
-        computed = featurize(profile.training, outdated, False, workers=workers)
-        old |= {feature.name: computed[feature] for feature in outdated}
-
-    together = StructureBatch.concatenate([profile.training, new.batch])
-    order = first_copies(together, id_order(together))
-    known = {f.name: records.take(records.concatenate([old[f.name], new[f]]), order) for f in wanted}
-    features = Features(together[order], known, threads=workers or 1)
-    fit_to(detectors, features)
-    extended = _assemble(features, detectors, profile.about)
-
-    return extended.with_references(profile.references).with_layers_of(profile)
+    require_inputs(detectors, batch)
 
 
 def _assemble(features: Features, detectors: Sequence[Detector], choices: Mapping[str, Any]) -> Profile:

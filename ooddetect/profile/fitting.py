@@ -12,7 +12,6 @@ from ooddetect.errors import InputError, OODDetectError, PluginError
 from ooddetect.features import Feature, Features
 from ooddetect.features.bulk import featurize
 from ooddetect.features.cells import validity
-from ooddetect.intake import Progress
 from ooddetect.profile.settings import resolve
 
 D = TypeVar("D", bound=Detector)
@@ -54,14 +53,7 @@ def features_of(detectors: Sequence[Detector]) -> list[Feature[Any]]:
     return list({feature.name: feature for feature in declared}.values())
 
 
-def fit_detectors(
-    detectors: Sequence[Detector],
-    training: StructureBatch,
-    workers: int | None,
-    skip_errors: bool = False,
-    progress: Progress | None = None,
-) -> Features:
-    """Fit them in place, with so many supervised workers or, with None, in this process."""
+def require_inputs(detectors: Sequence[Detector], training: StructureBatch) -> None:
     for detector in detectors:
         with blaming(detector.name):
             missing = [name for name in detector.inputs() if not training.states(name).any()]
@@ -70,16 +62,18 @@ def fit_detectors(
                 f"{detector.name} needs the column {missing[0]!r}, which the training set lacks. "
                 f"It has: {', '.join(training.columns) or 'none'}. Add it with `--join`."
             )
-    features = featurize(
-        training,
-        features_of(detectors),
-        skip_errors,
-        workers=workers,
-        threads=workers or 1,
-        progress=progress,
-    )
-    fit_to(detectors, features)
-    return features
+
+
+def fit_detectors(
+    detectors: Sequence[Detector],
+    training: StructureBatch,
+    workers: int | None,
+    skip_errors: bool = False,
+) -> None:
+    """Fit them in place, with so many supervised workers or, with None, in this process."""
+    require_inputs(detectors, training)
+    wanted = features_of(detectors)
+    fit_to(detectors, featurize(training, wanted, skip_errors, workers=workers, threads=workers or 1))
 
 
 def fit_to(detectors: Sequence[Detector], features: Features) -> None:

@@ -159,10 +159,9 @@ class Profile:
         self, structures: Any, *, workers: int | None = None, skip_errors: bool = False, **reading: Any
     ) -> "Profile":
         """Return what a fresh fit with these added would give. Only their features are computed."""
-        from ooddetect.profile.building import extend
+        from ooddetect.profile.building import update
 
-        batch = read(structures, **reading)
-        return extend(self, batch, pool_size(workers, len(batch)), skip_errors)
+        return update(self, structures, reading, workers, skip_errors)
 
     def with_detectors(
         self, detectors: Selection, *, config: settings.Config | None = None, workers: int | None = None
