@@ -15,6 +15,7 @@ from ooddetect.detectors.distance import DistanceDetector, Scaler, column_sigmas
 from ooddetect.detectors.statistics import Moments, held_out_sample
 from ooddetect.errors import InputError, SettingsError
 from ooddetect.features import Feature, Features
+from ooddetect.piles import by_parts
 
 SIGMA_FLOORS: dict[str, np.ndarray | float] = {
     "magpie": magpie.SIGMA_FLOORS,
@@ -37,7 +38,8 @@ class KnnDetector(DistanceDetector):
             raise SettingsError(f"{self.name}.k is {self.settings['k']}. It must be at least 1.")
         blocks = self._blocks(training)
         scaler, k = self.fit_scaler(blocks), max(1, min(self.settings["k"], len(training) - 1))
-        arrays, sample = index_points(scaler.apply(blocks)), held_out_sample(len(training))
+        scaled = by_parts(lambda rows: scaler.apply([b[rows] for b in blocks]), np.arange(len(training)))
+        arrays, sample = index_points(scaled), held_out_sample(len(training))
         index = PointIndex(arrays)
         spread = Moments(np.array(len(training)), np.zeros(1), column_sigmas(index.points))
 

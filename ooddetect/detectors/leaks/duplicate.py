@@ -17,6 +17,7 @@ from ooddetect.features import Feature, Features
 from ooddetect.features.bonding import geometry
 from ooddetect.features.chemistry import composition
 from ooddetect.keys import formula_keys
+from ooddetect.piles import by_parts
 
 SOURCE_COLUMN, TRAINING = "leak_source", "training"
 SHOWN_MATCHES = 10
@@ -41,7 +42,7 @@ class DuplicateLeak(MatchingDetector):
     def fit(self, training: Features) -> State:
         keys = formula_keys(training[composition])
         order, scaler = np.argsort(keys, kind="stable"), Scaler.fit([training[geometry]], [SIGMA_FLOOR])
-        points = scaler.apply([training[geometry][order]])
+        points = by_parts(lambda rows: scaler.apply([training[geometry][rows]]), order)
         return super().fit(training) | {
             "formulas": {"keys": keys[order], "rows": order, "points": points},
             "scaler": scaler,
