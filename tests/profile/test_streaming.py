@@ -13,6 +13,7 @@ import ooddetect
 from ooddetect import piles
 from ooddetect.errors import InputError
 from ooddetect.features import Features, bonding
+from ooddetect.features.warm_up import warm_up
 from ooddetect.io.write import write_structures
 
 MEASURED = []
@@ -133,6 +134,7 @@ def test_a_full_disk_is_named_and_the_fit_resumes(training, tmp_path):
             preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit)),
         )
 
+    warm_up()  # Compiled kernels are files too.
     write_structures(training[:2], tmp_path / "a.parquet")
     write_structures(training[2:], tmp_path / "b.parquet")
     failed = fit(50_000)
