@@ -1,0 +1,169 @@
+"""The crystals, their targets and their parts."""
+
+import hashlib
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import ooddetect
+from ooddetect import StructureBatch
+from ooddetect.errors import InputError, SettingsError
+from ooddetect.evaluation.inputs import as_numbers
+from ooddetect.intake import needing_geometry, sorted_by_id, usable
+from ooddetect.io.report import examples
+from ooddetect.splits.folds import PARTS
+from ooddetect_subspace.graphs import Graphs, graph_faults, graphs_of
+
+
+@dataclass(frozen=True)
+class Target:
+    column: str
+    log: bool = False
+    at_most: float | None = None  # makes it binary: whether the value is at most this
+
+    def __post_init__(self) -> None:
+        if self.log and self.at_most is not None:
+            raise SettingsError("--log would not change the classes that --at-most makes. Leave one out.")
+
+    def __str__(self) -> str:
+        if self.at_most is not None:
+            return f"{self.column} ≤ {self.at_most:g}"
+        return f"log₁₀ {self.column}" if self.log else self.column
+
+    def values(self, batch: StructureBatch) -> np.ndarray:
+        """NaN where an entry has no usable value."""
+        plain = [name for name, column in batch.columns.items() if column.ndim == 1]
+        if self.column not in plain:
+            raise InputError(
+                f"The input has no column {self.column!r}. It has: {examples(plain, 30) or 'none'}. "
+                "Name one of these, or add it with --join."
+            )
+        values = as_numbers(batch.columns[self.column])
+        values = np.where(np.isfinite(values), values, np.nan)
+        if self.at_most is not None:
+            return np.where(np.isnan(values), np.nan, values <= self.at_most)
+        return np.log10(np.where(values > 0, values, np.nan)) if self.log else values
+
+
+@dataclass
+class Dataset:
+    """Make one with `prepare`."""
+
+    batch: StructureBatch
+    target: Target
+    values: np.ndarray
+    parts: dict[str, np.ndarray]  # the rows of train, val and test
+    workers: int | None = None
+    _graphs: dict[bool, Graphs] = field(default_factory=dict)
+    _subsets: dict[tuple[float, str, int], np.ndarray] = field(default_factory=dict)
+
+    @property
+    def binary(self) -> bool:
+        return bool(np.isin(self.values, (0, 1)).all())
+
+    @property
+    def metric_name(self) -> str:
+        return "ROC-AUC" if self.binary else "MAE"
+
+    def graphs(self, angles: bool) -> Graphs:
+        if angles not in self._graphs:
+            self._graphs[angles] = graphs_of(self.batch, angles)
+        return self._graphs[angles]
+
+    def training_rows(self, fraction: float, subset: str, seed: int) -> np.ndarray:
+        train, key = self.parts["train"], (fraction, subset, seed)
+        if fraction == 1:
+            return train
+        if key not in self._subsets:
+            count = round(fraction * len(train))
+            chosen = ooddetect.select(
+                self.batch[train], count, method=subset, seed=seed, workers=self.workers
+            )
+            self._subsets[key] = train[pd.Index(self.batch.ids[train]).isin(chosen["id"])]
+        return self._subsets[key]
+
+    def digest(self) -> str:
+        """Changes with any structure, target value or part."""
+        batch, digest = self.batch, hashlib.sha256()
+        structures = batch.offsets, batch.lattices, batch.frac_coords, batch.numbers
+        for array in (*structures, self.values, *(self.parts[part] for part in PARTS)):
+            digest.update(len(array).to_bytes(8) + array.tobytes())
+        return digest.hexdigest()
+
+
+def prepare(
+    batch: StructureBatch,
+    target: Target,
+    *,
+    split: Path | None = None,
+    fold: int = 0,
+    sample: int | None = None,
+    skip_errors: bool = False,
+    workers: int | None = None,
+) -> Dataset:
+    """Without a table from `ooddetect split`, split 80/10/10 at random, keeping duplicates together."""
+    if fold and not split:
+        raise SettingsError(f"--fold {fold} needs a table of folds. Give one with --split.")
+    wanted = "positive" if target.log else "finite"
+    faults = dict.fromkeys(
+        np.flatnonzero(batch.ok & batch.has_geometry & ~batch.ordered).tolist(),
+        "it has partly occupied sites, and the networks take one element for each.",
+    )
+    if batch.ok.any():
+        unlabelled = np.flatnonzero(batch.ok & np.isnan(target.values(batch))).tolist()
+        faults |= dict.fromkeys(unlabelled, f"it has no {wanted} number in the column {target.column!r}.")
+    batch = sorted_by_id(usable(needing_geometry(batch.with_errors(faults)), skip_errors))
+    ids = pd.Index(batch.ids)
+    if ids.has_duplicates:
+        repeated = examples(ids[ids.duplicated()].unique())
+        raise InputError(f"Several entries have the id {repeated}. Give each an id of its own.")
+    if sample is not None and sample < len(batch):
+        batch = batch[np.sort(np.random.default_rng(0).choice(len(batch), sample, replace=False))]
+    batch = usable(batch.with_errors(graph_faults(batch)), skip_errors)
+    if split:
+        parts = _parts_in_table(split, fold, batch.ids)
+    else:
+        made = ooddetect.split(batch, by="random", describe=0, skip_errors=skip_errors, workers=workers)
+        parts = {part: made.rows(part) for part in PARTS}
+    dataset = Dataset(batch, target, target.values(batch), parts, workers)
+    for part, rows in parts.items():
+        if len(np.unique(dataset.values[rows])) < 2:
+            raise InputError(
+                f"The {PARTS[part]} part has {len(rows):,} entries, and fewer than two values of {target}. "
+                "Give more entries, or a split with training, validation and test parts."
+            )
+    return dataset
+
+
+def _parts_in_table(path: Path, fold: int, ids: np.ndarray) -> dict[str, np.ndarray]:
+    """A nested split gives its first inner fold, since only those have a validation part."""
+    readers = {
+        ".csv": lambda: pd.read_csv(path, dtype={"id": str}, keep_default_na=False),
+        ".jsonl": lambda: pd.read_json(path, lines=True, dtype={"id": str}),
+        ".parquet": lambda: pd.read_parquet(path),
+    }
+    advice = "Give the .csv, .jsonl or .parquet table that `ooddetect split -o` wrote."
+    if path.suffix.lower() not in readers:
+        raise InputError(f"{path} is not a table of parts. {advice}")
+    try:
+        table = readers[path.suffix.lower()]()
+    except ValueError as error:
+        raise InputError(f"Can't read {path}: {error}. {advice}") from error
+    if missing := [name for name in ("id", "fold", "part") if name not in table]:
+        raise InputError(f"{path} has no column {missing[0]!r}. {advice}")
+    if not (table["fold"] == fold).any():
+        raise InputError(
+            f"{path} has no fold {fold}. It has: {examples(table['fold'].astype(str).unique())}."
+        )
+    table = table[table["fold"] == fold]
+    if "inner_fold" in table:
+        table = table[as_numbers(table["inner_fold"].to_numpy()) == 0]
+    names = pd.Index(table["id"].astype(str))
+    if names.has_duplicates:
+        raise InputError(f"{path} lists {examples(names[names.duplicated()])} twice in fold {fold}. {advice}")
+    rows = names.get_indexer(ids)
+    if (rows < 0).any():
+        raise InputError(f"{path} has no row for {examples(ids[rows < 0])}. Give a split of this input.")
+    return {part: np.flatnonzero(table["part"].to_numpy()[rows] == part) for part in PARTS}

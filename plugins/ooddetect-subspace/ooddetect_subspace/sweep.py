@@ -1,0 +1,148 @@
+"""Which runs a sweep needs, and the folder that keeps each one as it ends."""
+
+import hashlib
+import itertools
+import json
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from ooddetect.atomic import atomic_write
+from ooddetect.errors import InputError, SettingsError
+from ooddetect_subspace.data import Dataset
+from ooddetect_subspace.models import MODELS, model_called
+from ooddetect_subspace.projections import require_feasible
+from ooddetect_subspace.subspace import parameter_count
+from ooddetect_subspace.training import Outcome, Run, device_called, train
+
+# Raise it with any change to graphs, networks or training, so that older runs are not taken for new ones.
+VERSION = 1
+SUBSETS = ("random", "diverse")
+MAX_WIDTH = 2048
+MAX_SEEDS = 1000
+# A rate that suits d = D leaves a small subspace undertrained, which would overstate d₁₀.
+RATE_EXPONENT = 0.75
+
+Record = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Making one checks every setting, so that no run is refused hours into a sweep."""
+
+    models: Sequence[str] = tuple(MODELS)
+    dimensions: Sequence[str | int] = ("1%", "2%", "5%", "10%", "20%", "50%")
+    seeds: int = 3
+    widths: Sequence[int] = ()
+    fractions: Sequence[float] = (1.0,)
+    subsets: Sequence[str] = ("random",)
+    projections: Sequence[str] = ("fastfood",)
+    epochs: int = 60
+    batch_size: int = 128
+    learning_rate: float = 0.008
+    direct_learning_rate: float | None = None
+    device: str = "cpu"
+
+    def __post_init__(self) -> None:
+        for name in ("models", "dimensions", "fractions", "subsets", "projections"):
+            if not getattr(self, name):
+                raise SettingsError(f"The list of {name} is empty. Give at least one.")
+        for name in ("seeds", "epochs", "batch_size", "learning_rate", "direct_learning_rate"):
+            if (value := getattr(self, name)) is not None and not 0 < value < math.inf:
+                raise SettingsError(f"{name} is {value}. Give a positive number.")
+        for fraction in self.fractions:
+            if not 0 < fraction <= 1:
+                raise SettingsError(f"A data fraction is {fraction:g}. Give one above 0, and at most 1.")
+        for width in self.widths:
+            if not 1 <= width <= MAX_WIDTH:
+                raise SettingsError(f"A width is {width:,}. Give one from 1 to {MAX_WIDTH:,}.")
+        for subset in self.subsets:
+            if subset not in SUBSETS:
+                raise SettingsError(f"There is no subset {subset!r}. Choose from: {', '.join(SUBSETS)}.")
+        if "diverse" in self.subsets and min(self.fractions) == 1:
+            raise SettingsError("A diverse subset needs a fraction below 1. Add, say, --fractions 1/4.")
+        if "direct" in self.projections:
+            raise SettingsError("Every sweep has a direct control. Leave direct out of the projections.")
+        if self.seeds > MAX_SEEDS:
+            raise SettingsError(f"{self.seeds:,} seeds are too many. Give at most {MAX_SEEDS:,}.")
+        self.runs()
+
+    def runs(self) -> dict[Run, int]:
+        """Return each run with its D, seed by seed, so that a sweep cut short has whole curves."""
+        device, runs = device_called(self.device), {}
+        networks = [
+            (name, width, parameter_count(model_called(name)(width)))
+            for name in self.models
+            for width in self.widths or [model_called(name).default_width]
+        ]
+        data = [(f, subset if f < 1 else "all") for f in self.fractions for subset in self.subsets]
+        for seed, (name, width, size), part in itertools.product(range(self.seeds), networks, data):
+            model, dimensions = model_called(name), sorted(_dimension(d, size) for d in self.dimensions)
+            # No stored matrix fits at d = D, so every projection is measured against Fastfood's.
+            for projection, d in [
+                ("direct", size),
+                ("fastfood", size),
+                *itertools.product(self.projections, dimensions),
+            ]:
+                if projection == "direct":
+                    rate = self.direct_learning_rate or model.direct_rate
+                else:
+                    require_feasible(projection, size, d, device)
+                    rate = self.learning_rate * (size / d) ** RATE_EXPONENT
+                fraction, subset = float(part[0]), part[1]
+                runs[
+                    Run(
+                        name, width, fraction, subset, projection, d, seed, self.epochs, self.batch_size, rate
+                    )
+                ] = size
+        return runs
+
+
+def _dimension(given: str | int, size: int) -> int:
+    text = str(given).strip()
+    try:
+        return math.ceil(float(text[:-1]) * size / 100) if text.endswith("%") else int(text)
+    except (ValueError, OverflowError) as error:
+        raise SettingsError(
+            f"{text!r} is not a dimension. Give a count, as 500, or a share of D, as 5%."
+        ) from error
+
+
+def sweep(
+    data: Dataset, plan: Plan, folder: Path, announce: Callable[[Record, int], None] = lambda *_: None
+) -> pd.DataFrame:
+    """Return a row for each run, training those that `folder` lacks. `announce` is told how many are left."""
+    if round(min(plan.fractions) * len(data.parts["train"])) < 2:
+        raise SettingsError(
+            f"{min(plan.fractions):g} of {len(data.parts['train']):,} training entries is fewer than two. "
+            "Give a larger fraction."
+        )
+    folder.mkdir(parents=True, exist_ok=True)
+    runs, digest, device = plan.runs(), data.digest(), device_called(plan.device)
+    paths = {run: folder / _file_name(run, digest) for run in runs}
+    records = {run: _stored(path) for run, path in paths.items() if path.exists()}
+    for run, size in runs.items():
+        if run not in records:
+            records[run] = asdict(run) | {"D": size} | train(run, data, device)._asdict()
+            with atomic_write(paths[run]) as file:
+                file.write(json.dumps(records[run]).encode() + b"\n")
+            announce(records[run], len(runs) - len(records))
+    return pd.DataFrame([records[run] for run in runs])
+
+
+def _file_name(run: Run, digest: str) -> str:
+    key = hashlib.sha256(json.dumps([VERSION, digest, asdict(run)]).encode()).hexdigest()[:16]
+    return f"{run.model}-{run.projection}-{run.d}-{run.seed}-{key}.json"
+
+
+def _stored(path: Path) -> Record:
+    try:
+        record = json.loads(path.read_bytes())
+        Outcome(*(float(record[name]) for name in Outcome._fields))  # type: ignore[arg-type]
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path} is damaged. Delete it, and that run is trained again.") from error
+    return record

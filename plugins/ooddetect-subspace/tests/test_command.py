@@ -1,0 +1,208 @@
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+import torch
+import typer
+from ooddetect_subspace import ooddetect_commands
+from ooddetect_subspace.data import Target, prepare
+from ooddetect_subspace.sweep import Plan, sweep
+from pymatgen.core import Lattice, Structure
+from typer.testing import CliRunner
+
+import ooddetect
+from ooddetect.cli.terminal import write_table
+from ooddetect.errors import InputError, OODDetectError
+from ooddetect.io.write import write_structures
+from ooddetect.testing import sample_structures
+
+SAMPLES = sample_structures(150)
+MEAN_NUMBERS = np.add.reduceat(SAMPLES.numbers.astype(float), SAMPLES.offsets[:-1]) / SAMPLES.site_counts
+MARKUP = "<script>alert(1)</script>"
+CRYSTALS = SAMPLES.with_columns({"z": MEAN_NUMBERS, MARKUP: MEAN_NUMBERS})
+SMALL = "--models cgcnn --widths 8 --epochs 20 --batch-size 32 --seeds 2 --dimensions 2,30%"
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_structures(CRYSTALS, "in.parquet")
+    app = typer.Typer()
+    ooddetect_commands(app)
+
+    def invoke(options):
+        arguments = f"in.parquet --workers 1 -o out --target z {SMALL} {options}".split()
+        result = CliRunner().invoke(app, arguments, catch_exceptions=False)
+        assert result.exit_code == 0, result.output
+        return result
+
+    return invoke
+
+
+@pytest.fixture(scope="module")
+def data():
+    return prepare(CRYSTALS, Target("z"), workers=1)
+
+
+def test_a_sweep_learns_and_resumes(run, tmp_path):
+    assert "d₁₀/D" in run("").stdout
+    runs, (summary,) = pd.read_csv("out/runs.csv"), pd.read_csv("out/summary.csv").itertuples()
+    means = runs.groupby(["projection", "d"]).test.mean()
+    assert len(runs) == 8
+    assert max(summary.full_metric, summary.direct_metric) < 0.7 * summary.constant_metric
+    assert summary.full_metric == pytest.approx(means["fastfood", summary.D])
+    assert means["fastfood", 2] > 1.3 * summary.full_metric
+
+    lost = next((tmp_path / "out/runs").iterdir())
+    lost.unlink()
+    assert run("").stderr.count("left.") == 1
+    pd.testing.assert_series_equal(pd.read_csv("out/runs.csv").test, runs.test)
+    assert run("--dimensions 2,3").stderr.count("left.") == 2
+    lost.write_text("{")
+    with pytest.raises(InputError, match="is damaged"):
+        run("")
+
+
+def test_runs_on_other_data_or_settings_are_not_reused(data, tmp_path):
+    plan, trained = Plan(["cgcnn"], ["100%"], seeds=1, widths=[2], epochs=1), []
+    swapped = data.parts | {"val": data.parts["test"], "test": data.parts["val"]}
+    for other in data, data, replace(data, values=data.values + 1), replace(data, parts=swapped):
+        sweep(other, plan, tmp_path, lambda run, _: trained.append(run))
+    sweep(data, replace(plan, epochs=2), tmp_path, lambda run, _: trained.append(run))
+    assert len(trained) == 2 * 4
+
+
+def test_a_binary_target_and_the_controls(run):
+    run(f"--at-most {np.median(MEAN_NUMBERS)} --seeds 1 --projections dense-orthonormal,fastfood")
+    summary = pd.read_csv("out/summary.csv")
+    assert summary.projection.tolist() == ["dense-orthonormal", "fastfood"]
+    assert (summary.metric_name[0], summary.constant_metric[0]) == ("ROC-AUC", 0.5)
+    assert summary.full_metric[0] > 0.8
+
+
+def test_every_model_width_and_fraction_gets_a_curve(run, data):
+    models = "--models cgcnn,alignn,dimenet --widths 2,3 --dimensions 5"
+    run(f"{models} --epochs 1 --seeds 1 --fractions 1/4,0.1 --subsets random,diverse")
+    summary = pd.read_csv("out/summary.csv")
+    assert len(summary) == len(summary.drop_duplicates(["model", "width", "fraction", "subset"])) == 24
+    assert (summary.training_size == (summary.fraction * len(data.parts["train"])).round()).all()
+
+
+def test_subsets_come_from_the_training_part(data):
+    chosen = [data.training_rows(0.25, *how) for how in (("random", 0), ("random", 1), ("diverse", 0))]
+    assert len({tuple(rows) for rows in chosen}) == 3
+    assert set(np.concatenate(chosen)) <= set(data.parts["train"])
+
+
+def test_a_run_that_diverges_gives_no_figure(run):
+    assert "diverged" in run("--models dimenet --learning-rate 1e6 --epochs 2 --seeds 1").stdout
+    assert pd.read_csv("out/summary.csv").d10.isna().all()
+
+
+@pytest.mark.parametrize(
+    ("suffix", "options", "fold"),
+    [("csv", {}, 0), ("jsonl", {}, 0), ("parquet", {}, 0), ("csv", {"folds": 3, "inner_folds": 2}, 1)],
+)
+def test_it_follows_a_split_table(tmp_path, suffix, options, fold):
+    crystals = replace(CRYSTALS, ids=np.array(["NA", *(f"{row:04}" for row in range(149))], object))
+    made, path = (
+        ooddetect.split(crystals, by="chemical-system", describe=0, workers=1, **options),
+        tmp_path / f"s.{suffix}",
+    )
+    write_table(path, pa.concat_tables(made.tables()))
+    data = prepare(crystals, Target("z"), split=path, fold=fold)
+    expected = next(f for f in made.folds if f.number == fold and len(f.rows("val")))
+    for part, rows in data.parts.items():
+        assert set(data.batch.ids[rows]) == set(crystals.ids[expected.rows(part)])
+    with pytest.raises(InputError, match="has no row for"):
+        prepare(CRYSTALS, Target("z"), split=path)
+    with pytest.raises(InputError, match="has no fold 7"):
+        prepare(crystals, Target("z"), split=path, fold=7)
+
+
+@pytest.mark.parametrize(
+    ("species", "lattice", "value", "message"),
+    [
+        ({"Fe": 0.5, "Ni": 0.5}, Lattice.cubic(3), 1, "partly occupied"),
+        ("Fe", Lattice.orthorhombic(0.15, 9, 9), 1, "all but flat"),
+        ("Fe", Lattice.cubic(3), np.nan, "no positive number"),
+        ("Fe", Lattice.cubic(3), -1, "no positive number"),
+    ],
+)
+def test_an_unusable_entry_is_named_or_skipped(species, lattice, value, message):
+    odd = ooddetect.read(Structure(lattice, [species], [[0, 0, 0]])).with_columns(
+        {"z": np.array([float(value)])}
+    )
+    crystals = ooddetect.StructureBatch.concatenate(
+        [CRYSTALS[:60], replace(odd, ids=np.array(["odd"], object))]
+    )
+    with pytest.raises(InputError, match=f"odd: .*{message}"):
+        prepare(crystals, Target("z", log=True), workers=1)
+    data = prepare(crystals, Target("z", log=True), skip_errors=True, workers=1)
+    assert sorted(10**data.values) == pytest.approx(sorted(MEAN_NUMBERS[:60]))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--target gap", "no column 'gap'. It has: .*z"),
+        ("--models schnet", "no model 'schnet'"),
+        ("--dimensions 0.1", "not a dimension"),
+        ("--dimensions 120%", "1 ≤ d ≤ D"),
+        ("--widths 2048 --dimensions 50% --projections dense", "GB of memory"),
+        ("--widths wide", "Give numbers"),
+        ("--fractions 1/0", "Give numbers"),
+        ("--fractions 2", "at most 1"),
+        ("--fractions 0.001", "fewer than two"),
+        ("--subsets diverse", "needs a fraction"),
+        ("--epochs 0", "positive"),
+        ("--learning-rate nan", "positive"),
+        ("--device tpu", "no device 'tpu'"),
+        ("--device cuda:99", "Use --device cpu"),
+        ("--at-most 0", "fewer than two values"),
+        ("--fold 1", "needs a table"),
+        ("--split in.parquet", "no column 'fold'"),
+        ("-o in.parquet", "it is a file"),
+    ],
+)
+def test_refusals_come_before_any_work(run, tmp_path, options, message):
+    with pytest.raises(OODDetectError, match=message):
+        run(options)
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+def test_a_sweep_on_cuda(run):
+    run("--models cgcnn,alignn,dimenet --device cuda")
+    summary = pd.read_csv("out/summary.csv")
+    assert (summary.full_metric < summary.constant_metric).all()
+
+
+def test_the_page_draws_its_curves_and_keeps_text_as_text(run, tmp_path):
+    driver = pytest.importorskip("playwright.sync_api", reason="needs playwright, to drive Chromium")
+    if not shutil.which("chromium"):
+        pytest.skip("needs chromium on the PATH")
+    run(f"--target {MARKUP} --epochs 1")
+    with driver.sync_playwright() as playwright:
+        quiet = ["--disable-gpu", "--disable-background-networking", "--disable-component-update"]
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet)
+        page, faults = browser.new_page(offline=True), []
+        page.on("pageerror", lambda error: faults.append(error))
+        page.goto((tmp_path / "out/report.html").as_uri())
+        assert page.inner_text("h1") == f"Intrinsic dimension of {MARKUP}"
+        assert page.locator(".scatterlayer .point").count() == 2 * 4
+        assert not faults
+
+
+def test_help_lists_it_without_importing_torch():
+    code = (
+        "import sys; from ooddetect.cli import build_app; build_app([])(['--help'], standalone_mode=False); "
+    )
+    code += "assert not {'torch', 'numba', 'pandas'} & set(sys.modules)"
+    shown = subprocess.run([sys.executable, "-c", code], check=True, capture_output=True, text=True)
+    assert "subspace" in shown.stdout
