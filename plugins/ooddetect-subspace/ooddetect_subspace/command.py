@@ -108,6 +108,7 @@ def subspace(
             f"{data.metric_name} {run['test']:.4g} in {run['cpu_seconds']:.0f} CPU s; {left:,} left."
         )
 
-    summary = report.write_report(sweep(data, plan, output / "runs", announce), data, plan, output)
+    runs = sweep(data, plan, output / "runs", announce)
+    summary = report.write_report(runs, data, plan, output)
     terminal.console().print(terminal.grid(*report.summary_cells(summary)))
     terminal.say(f"Wrote {', '.join(report.FILES)} to {output}.")

@@ -56,8 +56,8 @@ class Dataset:
     values: np.ndarray
     parts: dict[str, np.ndarray]  # the rows of train, val and test
     workers: int | None = None
-    _graphs: dict[bool, Graphs] = field(default_factory=dict)
-    _subsets: dict[tuple[float, str, int], np.ndarray] = field(default_factory=dict)
+    _graphs: dict[bool, Graphs] = field(default_factory=dict, init=False)
+    _rankings: dict[tuple[str, int], tuple[int, np.ndarray]] = field(default_factory=dict, init=False)
 
     @property
     def binary(self) -> bool:
@@ -73,16 +73,17 @@ class Dataset:
         return self._graphs[angles]
 
     def training_rows(self, fraction: float, subset: str, seed: int) -> np.ndarray:
-        train, key = self.parts["train"], (fraction, subset, seed)
+        """A smaller subset is the start of a larger one, so one ranking serves several fractions."""
+        train, key = self.parts["train"], (subset, seed)
         if fraction == 1:
             return train
-        if key not in self._subsets:
-            count = round(fraction * len(train))
+        count = round(fraction * len(train))
+        if key not in self._rankings or self._rankings[key][0] < count:
             chosen = ooddetect.select(
                 self.batch[train], count, method=subset, seed=seed, workers=self.workers
             )
-            self._subsets[key] = train[pd.Index(self.batch.ids[train]).isin(chosen["id"])]
-        return self._subsets[key]
+            self._rankings[key] = count, train[chosen["row"].to_numpy(np.int64)]
+        return np.sort(self._rankings[key][1][:count])
 
     def digest(self) -> str:
         """Changes with any structure, target value or part."""

@@ -21,7 +21,8 @@ from ooddetect.errors import InputError, OODDetectError
 from ooddetect.io.write import write_structures
 from ooddetect.testing import sample_structures
 
-SAMPLES = sample_structures(150)
+SAMPLES = sample_structures(170)
+SAMPLES = SAMPLES[SAMPLES.ordered][:150]
 MEAN_NUMBERS = np.add.reduceat(SAMPLES.numbers.astype(float), SAMPLES.offsets[:-1]) / SAMPLES.site_counts
 MARKUP = "<script>alert(1)</script>"
 CRYSTALS = SAMPLES.with_columns({"z": MEAN_NUMBERS, MARKUP: MEAN_NUMBERS})
@@ -97,6 +98,9 @@ def test_subsets_come_from_the_training_part(data):
     chosen = [data.training_rows(0.25, *how) for how in (("random", 0), ("random", 1), ("diverse", 0))]
     assert len({tuple(rows) for rows in chosen}) == 3
     assert set(np.concatenate(chosen)) <= set(data.parts["train"])
+    tenth = data.training_rows(0.1, "diverse", 0)
+    expected = ooddetect.select(data.batch[data.parts["train"]], len(tenth), workers=1)
+    assert set(data.batch.ids[tenth]) == set(expected["id"])
 
 
 def test_a_run_that_diverges_gives_no_figure(run):
