@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Annotated
 
 from ooddetect.cli import terminal
+from ooddetect.cli.compare import _compile_once
 from ooddetect.cli.options import AsJson, ProfilePath, option, plugin_files, protect, shared_options
 
 
@@ -14,24 +15,31 @@ def info(
     as_json: AsJson = False,
     report: Annotated[Path | None, option("Write it as a page.", "FILE.html")] = None,
 ) -> None:
-    """Show a profile's training distribution and every boundary."""
+    """Show a profile's training distribution, its coverage and every boundary."""
     import ooddetect
+    from ooddetect.coverage.wording import in_words
 
     protect([profile], report)
     opened = ooddetect.load(profile)
+    _compile_once()
+    facts = opened.info()
     if report:
         from ooddetect.report import write_profile_page
 
-        write_profile_page(opened, report)
-    facts = opened.info()
+        write_profile_page(opened, report, facts)
     if as_json:
         print(json.dumps(facts, indent=2))
         return
     out, detectors, notes = terminal.console(), facts.pop("detectors"), facts.pop("notes")
+    coverage = facts.pop("coverage")
     out.print(terminal.plain(f"{profile}: {facts.pop('size'):,} training structures"), style="bold")
     terminal.print_details(out, facts)
     for note in notes:
         out.print(terminal.indented(f"{note}.", 2), style="yellow")
+    out.print("\ncoverage: How much of the training set is more of the same.", style="bold")
+    terminal.print_details(out, in_words(coverage))
+    if distances := coverage["neighbor_distance"]:
+        terminal.print_details(out, {"that distance as the set grows": distances["curve"]})
     for name, detector in detectors.items():
         out.print(f"\n{name}: {detector['description']}", style="bold")
         terminal.print_details(out, detector["training"] | {"settings": detector["settings"]})

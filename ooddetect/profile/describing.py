@@ -12,11 +12,14 @@ if TYPE_CHECKING:
 
 
 def info(profile: "Profile") -> dict[str, Any]:
+    from ooddetect.coverage.measures import coverage  # Scoring has no need to load this.
+
     facts = {"size": profile.size, "hash": profile.digest, "format": FORMAT_VERSION, **profile.about}
     if target := profile.about["target"]:
         facts["target"] = {"column": target} | summary(profile.training.quantity(target))
     return facts | {
         "notes": notes(profile),
+        "coverage": coverage(profile),
         "detectors": {name: _describe(d) for name, d in profile.detectors.items()},
     }
 

@@ -1,7 +1,10 @@
 """A training set's own page."""
 
+from collections.abc import Mapping, Sequence
 from itertools import islice
+from typing import Any
 
+from ooddetect.coverage.wording import in_words
 from ooddetect.profile.profile import Profile
 from ooddetect.report import charts
 from ooddetect.report.rendering import Destination, render
@@ -9,9 +12,9 @@ from ooddetect.report.rendering import Destination, render
 SHOWN_BARS = 10
 
 
-def write_profile_page(profile: Profile, path: Destination) -> None:
-    """Write the training distribution and every boundary as one HTML page that works offline."""
-    info, training = profile.info(), profile.training
+def write_profile_page(profile: Profile, path: Destination, info: Mapping[str, Any] | None = None) -> None:
+    """Write `profile.info()`, or the given copy of it, as one HTML page that works offline."""
+    info, training = info or profile.info(), profile.training
     learned = {name: detector["training"] for name, detector in info["detectors"].items()}
     elements = learned.get("composition", {}).get("elements", {})
     ranked = {
@@ -29,6 +32,7 @@ def write_profile_page(profile: Profile, path: Destination) -> None:
             quantities[column] = training.quantity(column)
     if "knn" in profile.detectors:
         quantities["descriptor distance to the other entries"] = profile.detectors["knn"].state["held_out"]
+    distances = info["coverage"]["neighbor_distance"]
     render(
         "profile.html",
         path,
@@ -36,5 +40,17 @@ def write_profile_page(profile: Profile, path: Destination) -> None:
         info=info,
         elements=elements and charts.element_counts(elements, "structures"),
         ranked=ranked,
+        coverage=in_words(info["coverage"]),
+        growth=distances and _growth_chart(distances["curve"]),
         histograms=[charts.histogram(values, name) for name, values in quantities.items() if len(values)],
     )
+
+
+def _growth_chart(curve: Sequence[Mapping[str, float]]) -> charts.Chart:
+    sizes = [point["size"] for point in curve]
+    lines = [
+        {"mode": "lines+markers", "name": name, "x": sizes, "y": [point[key] for point in curve]}
+        for key, name in (("mean", "mean"), ("median", "median"), ("p90", "90th percentile"))
+    ]
+    x = charts.axis("training structures", type="log", tickvals=sizes[::-2], tickformat=",")
+    return charts.chart(lines, x, charts.axis("distance to the nearest neighbour", rangemode="tozero"))

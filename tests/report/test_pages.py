@@ -129,3 +129,12 @@ def test_100_000_rows_sort_filter_and_page(visit, scores, tmp_path):
     assert column(page, 1) == list(expected.id[::-1][50:100])
     assert page.inner_text("#count") == f"51 to 100 of {len(expected):,}"
     assert page.locator("main *").count() < 3000
+
+
+def test_profile_page_shows_coverage(visit, tmp_path):
+    profile = ooddetect.fit(ooddetect.testing.sample_structures(80), workers=1)
+    write_profile_page(profile, tmp_path / "profile.html")
+    page = visit(tmp_path / "profile.html")
+    estimate = profile.info()["coverage"]["intrinsic_dimension"]["estimate"]
+    assert f"intrinsic dimension\t{estimate:.1f}," in page.inner_text("#coverage")
+    assert page.locator("figure", has_text="held-out entries").locator(".scatterlayer .trace").count() == 3

@@ -23,3 +23,9 @@ def test_select_from_a_profile_equals_the_library(run, tmp_path):
 
 def test_select_does_not_replace_its_profile(run):
     assert "would replace" in run("select candidates.parquet -n 1 --profile p.ood --kept p.ood", 2).stderr
+
+
+def test_info_shows_coverage(run):
+    text = run("info p.ood").stdout
+    assert "duplicates: 0.0% (0 of 30)" in text
+    assert "intrinsic dimension: not measured: it needs at least 50 structures" in text
