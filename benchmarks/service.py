@@ -152,7 +152,9 @@ def overload(
             time.sleep(max(0, began + count * interval - time.monotonic()))
             calls.append(target.stub.Score.future(request, timeout=60))
         codes = Counter(call.code().name for call in calls)
-        answers = (decode_table(call.result()) for call in calls if call.code() is grpc.StatusCode.OK)
+        answers = (
+            decode_table(call.result()).to_arrow() for call in calls if call.code() is grpc.StatusCode.OK
+        )
         assert all(answer == expected[:OVERLOAD_REQUEST] for answer in answers)
         print(f"at {load:g} times capacity: {dict(codes)}; {target.memory()} MiB")
 

@@ -92,7 +92,7 @@ class StructureBatch:
             occupancies=shares,
             columns=dict(columns or {}),
         )
-        stated = {row: batch.errors[row] for row in np.flatnonzero(~batch.ok).tolist()}
+        stated = {row: error for row, error in enumerate(batch.errors.tolist()) if error is not None}
         return batch.with_errors(find_faults(batch) | stated)._with_shared_sites_joined()
 
     @classmethod
@@ -128,6 +128,9 @@ class StructureBatch:
 
     def chunks(self, structures: int, sites: int) -> Iterator[Self]:
         """Yield consecutive parts within both limits; a structure over `sites` comes alone."""
+        if 0 < len(self) <= structures and self.site_total <= sites:
+            yield self
+            return
         start = 0
         while start < len(self):
             fitting = int(np.searchsorted(self.offsets, self.offsets[start] + sites, side="right")) - 1
@@ -160,7 +163,8 @@ class StructureBatch:
 
     def quantity(self, name: str) -> np.ndarray:
         """Return a number column as float64, NaN where it is unstated or absent."""
-        return np.asarray(self.columns.get(name, np.full(len(self), np.nan)), dtype=np.float64)
+        column = self.columns.get(name)
+        return np.full(len(self), np.nan) if column is None else np.asarray(column, dtype=np.float64)
 
     def states(self, name: str) -> np.ndarray:
         """Return whether each structure has a value in a column."""
@@ -182,10 +186,19 @@ class StructureBatch:
             for value in self.columns[name].tolist()
         ]
 
+    @property
+    def site_total(self) -> int:
+        return len(self.frac_coords)
+
     @cached_property
     def ok(self) -> np.ndarray:
         """Whether each structure is free of errors."""
         return np.array([error is None for error in self.errors], dtype=bool)
+
+    @cached_property
+    def crystals(self) -> np.ndarray:
+        """Whether each is free of errors, and more than a bare formula."""
+        return self.ok & self.has_geometry
 
     @cached_property
     def site_counts(self) -> np.ndarray:
@@ -215,6 +228,8 @@ class StructureBatch:
 
     def _with_shared_sites_joined(self) -> Self:
         """Partly occupied sites at one position are one mixed site, if together they fit in it."""
+        if self.ordered.all():
+            return self
         owner = ragged.owners(self.offsets)
         partial = np.flatnonzero((self.main_occupancies < FULL_OCCUPANCY) & self.has_geometry[owner])
         if len(partial) < 2:

@@ -19,6 +19,7 @@ MAX_AMOUNT = 1e9  # in a bare formula
 MAX_OCCUPANCY = 1.2  # Refinements overshoot a little.
 CONDITION_FLOORS = {"temperature_k": 0.0, "pressure_gpa": -np.inf, "defect_density": 0.0}
 CONDITION_CEILINGS = {"defect_density": 1.0}
+_CYCLE = np.array([1, 2, 0, 1])
 
 
 def find_faults(batch: "StructureBatch") -> dict[int, str]:
@@ -28,13 +29,12 @@ def find_faults(batch: "StructureBatch") -> dict[int, str]:
     site_of_occupant = ragged.owners(batch.occupant_offsets)
 
     def structures(bad: np.ndarray, describe: Callable[[int], str]) -> None:
-        for row in np.flatnonzero(bad).tolist():
+        for row in bad.nonzero()[0].tolist():
             faults.setdefault(row, describe(row))
 
     def sites(bad: np.ndarray, site_of: np.ndarray, describe: Callable[[int], str]) -> None:
-        if not bad.any():
+        if not len(items := bad.nonzero()[0]):
             return
-        items = np.flatnonzero(bad)
         rows, first = np.unique(structure_of_site[site_of[items]], return_index=True)
         for row, item in zip(rows.tolist(), items[first].tolist(), strict=True):
             faults.setdefault(row, f"site {site_of[item] - batch.offsets[row] + 1} {describe(item)}")
@@ -47,9 +47,8 @@ def find_faults(batch: "StructureBatch") -> dict[int, str]:
     )
 
     with np.errstate(all="ignore"):
-        longest = np.linalg.norm(batch.lattices, axis=2).max(axis=1)
-        faces = np.cross(batch.lattices, np.roll(batch.lattices, 1, axis=1))
-        thickness = np.nan_to_num(batch.volumes / np.linalg.norm(faces, axis=2).max(axis=1))
+        longest = _longest(batch.lattices)
+        thickness = np.fmax(batch.volumes / _longest(_faces(batch.lattices)), 0)
     structures(
         crystal & ~np.isfinite(batch.lattices).all(axis=(1, 2)),
         lambda _: "its lattice holds a NaN or an infinity. Give nine finite numbers in Å.",
@@ -108,3 +107,13 @@ def find_faults(batch: "StructureBatch") -> dict[int, str]:
                     row, f"its {name} is {values[row]:g}, which can't be. Check the unit, or leave it empty."
                 )
     return faults
+
+
+def _longest(vectors: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.vecdot(vectors, vectors).max(axis=1))
+
+
+def _faces(lattices: np.ndarray) -> np.ndarray:
+    """The cross products of each lattice's vectors, as cofactors. `np.cross` is slow to start."""
+    wrapped = lattices.take(_CYCLE, axis=1).take(_CYCLE, axis=2)
+    return wrapped[:, :3, :3] * wrapped[:, 1:, 1:] - wrapped[:, :3, 1:] * wrapped[:, 1:, :3]

@@ -1,12 +1,14 @@
 """What each structure is made of."""
 
+import math
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from ooddetect import ragged
 from ooddetect.batch import StructureBatch
-from ooddetect.elements import ELECTRONEGATIVITIES, SYMBOLS, TABLE_SIZE
+from ooddetect.elements import ELECTRONEGATIVITIES, SYMBOLS
 
 _FORMULA_RANK = np.argsort(np.argsort(ELECTRONEGATIVITIES, kind="stable"))
 
@@ -21,12 +23,10 @@ class Composition(NamedTuple):
 
 
 def composition_of(batch: StructureBatch) -> Composition:
-    structure = ragged.owners(batch.occupant_offsets[batch.offsets])
-    keys, slots = np.unique(structure * TABLE_SIZE + batch.occupant_numbers, return_inverse=True)
-    amounts = np.bincount(slots, weights=batch.occupancies).astype(np.float64)
-    owner, numbers = np.divmod(keys, TABLE_SIZE)
-    offsets = ragged.offsets_from_counts(np.bincount(owner, minlength=len(batch)))
-    return Composition(offsets, numbers, amounts, amounts / np.bincount(owner, weights=amounts)[owner])
+    elements = ragged.runs(batch.occupant_numbers, batch.occupant_offsets[batch.offsets])
+    amounts, owner = elements.sums(batch.occupancies), ragged.owners(elements.offsets)
+    fractions = amounts / np.bincount(owner, amounts)[owner]
+    return Composition(elements.offsets, batch.occupant_numbers[elements.firsts], amounts, fractions)
 
 
 def formulas(batch: StructureBatch) -> list[str | None]:
@@ -34,18 +34,25 @@ def formulas(batch: StructureBatch) -> list[str | None]:
 
     Whole amounts are reduced to lowest terms. Others are given as the cell holds them.
     """
-    offsets, numbers, amounts, _ = composition_of(batch)
-    owner = ragged.owners(offsets)
-    whole = np.rint(amounts).astype(np.int64)
-    whole[(np.abs(amounts - whole) > 1e-4) | (whole == 0)] = 1  # makes the divisor 1
-    divisors = np.ones(len(batch), np.int64)
-    filled = ragged.counts_of(offsets) > 0
-    divisors[filled] = np.gcd.reduceat(whole, offsets[:-1][filled])
-    order = np.lexsort((_FORMULA_RANK[numbers], owner))
-    reduced = np.round(amounts / divisors[owner], 4)
-    terms = [
-        SYMBOLS[number] if amount == 1 else f"{SYMBOLS[number]}{amount:.10g}"
-        for number, amount in zip(numbers[order].tolist(), reduced[order].tolist(), strict=True)
-    ]
-    bounds = offsets.tolist()
-    return ["".join(terms[bounds[row] : bounds[row + 1]]) or None for row in range(len(batch))]
+    return formulas_of(composition_of(batch))
+
+
+def formulas_of(composition: Composition) -> list[str | None]:
+    offsets, numbers, amounts, _ = composition
+    order = np.lexsort((_FORMULA_RANK[numbers], ragged.owners(offsets)))
+    elements, atoms = numbers[order].tolist(), amounts[order].tolist()
+    return [_formula(elements[start:stop], atoms[start:stop]) for start, stop in pairwise(offsets.tolist())]
+
+
+def _formula(numbers: list[int], amounts: list[float]) -> str | None:
+    whole = list(map(round, amounts))
+    if whole == amounts or all(
+        n and abs(amount - n) <= 1e-4 for n, amount in zip(whole, amounts, strict=True)
+    ):
+        divisor = math.gcd(*whole)
+    else:
+        divisor = 1
+    shown = [f"{round(amount / divisor, 4):.10g}" for amount in amounts]
+    return (
+        "".join([SYMBOLS[z] + ("" if n == "1" else n) for z, n in zip(numbers, shown, strict=True)]) or None
+    )

@@ -6,15 +6,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from ooddetect.composition import Composition
+from ooddetect.crystal.hashing import hashed
 from ooddetect.elements import TABLE_SIZE
-
-
-def hashed(values: np.ndarray) -> np.ndarray:
-    """Scramble integers into 64 bits (the SplitMix64 finalizer), so that their sums can stand for sets."""
-    bits = values.astype(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        bits = (bits ^ (bits >> np.uint64(shift))) * np.uint64(factor)
-    return bits ^ (bits >> np.uint64(31))
 
 
 def formula_keys(composition: Composition) -> np.ndarray:

@@ -5,6 +5,7 @@ tolerance is therefore compared both folded and not. A slab is also compared wit
 and a disordered cell with nearly equal sites taken as equal.
 """
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -12,13 +13,13 @@ import numpy as np
 from ooddetect import ragged, records
 from ooddetect.batch import StructureBatch
 from ooddetect.crystal.cells import KINDS_PER_MIX, Cells, cells_of, room_for
+from ooddetect.crystal.hashing import hashed
 from ooddetect.crystal.order import LIQUID_INTENSITY
 from ooddetect.crystal.primitive import Folds, fold
 from ooddetect.crystal.tolerances import Tolerances
 from ooddetect.features.base import Features, feature
 from ooddetect.features.cells import bragg_intensity, folds, parents, primitive, slab_folds, symmetry, vacuum
 from ooddetect.features.chemistry import missing_hydrogen
-from ooddetect.keys import hashed
 
 BLENDED_OCCUPANCY = Tolerances().occupancy + 1e-6
 DISORDERED = 0  # the key of a form with partial occupancy
@@ -37,10 +38,10 @@ class Forms(NamedTuple):
 
 def forms_of(chains: Folds, owners: np.ndarray, count: int, slabs: np.ndarray | bool = False) -> Forms:
     """Return folds as forms of `count` structures. `owners` ascends, and says whose each chain is."""
-    next_errors = np.append(chains.errors[1:], np.inf)
-    next_errors[chains.offsets[1:] - 1] = np.inf
-    offsets = chains.offsets[np.searchsorted(owners, np.arange(count + 1))]
     size, kinds, starts = len(chains.errors), chains.cells.kinds, chains.cells.offsets[:-1]
+    next_errors = np.empty(size)
+    next_errors[:-1], next_errors[chains.offsets[1:] - 1] = chains.errors[1:], np.inf
+    offsets = chains.offsets[owners.searchsorted(np.arange(count + 1))]
     keys = (np.add.reduceat(hashed(kinds), starts) + slabs) * (
         np.maximum.reduceat(kinds, starts) < KINDS_PER_MIX
     )
@@ -48,13 +49,14 @@ def forms_of(chains: Folds, owners: np.ndarray, count: int, slabs: np.ndarray | 
         offsets,
         chains.cells,
         chains.errors,
-        next_errors[:size],
+        next_errors,
         keys,
         np.full(size, slabs),
         *np.zeros((2, size)),
     )
 
 
+@lru_cache(maxsize=16)
 def no_forms(count: int) -> Forms:
     none = np.zeros(0)
     return Forms(
@@ -103,7 +105,7 @@ def _blended(batch: StructureBatch, cells: Cells) -> Forms:
 
 @feature(folds, slab_folds)
 def forms(features: Features) -> Forms:
-    count, slabs = len(features), np.flatnonzero(features[vacuum].dimensions == 2)
+    count, slabs = len(features), features[vacuum].slabs
     found = forms_of(features[folds], np.arange(count), count)
     if len(slabs):
         found = _merged(found, forms_of(features[slab_folds], slabs, count, slabs=True))
@@ -121,6 +123,8 @@ def parent_forms(features: Features) -> Forms:
     A superstructure with a symmetry of its own and no defect is a polymorph, and no snapshot.
     """
     found = features[parents]
+    if not len(found.rms):
+        return no_forms(len(features))
     owners = ragged.owners(found.offsets)
     shaken = (features[symmetry].space_groups <= 1) | (ragged.counts_of(features[folds].offsets) > 1)
     rows = np.flatnonzero(shaken[owners] | (found.defects > 0))

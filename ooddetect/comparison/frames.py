@@ -11,7 +11,7 @@ import numpy as np
 from ooddetect import ragged
 from ooddetect.batch import StructureBatch
 from ooddetect.crystal.components import components
-from ooddetect.keys import hashed
+from ooddetect.crystal.hashing import hashed
 
 MIN_FRAMES_WITHOUT_ENERGIES = 10
 SAME_ENERGY = 1e-6  # relative

@@ -103,10 +103,10 @@ def duplicates(
 ) -> Pairs:
     """Return the pairs that are the same crystal, in either direction. `second` may be far the larger."""
     ours, theirs = first.catalog, second.catalog
-    shared = sharing_keys(theirs, ours.keys)
-    if not (len(shared) or len(ours.disordered) or len(theirs.disordered)):
+    starts, stops = ragged.equal_ranges(theirs.keys, ours.keys)
+    if not ((stops > starts).any() or len(ours.disordered) or len(theirs.disordered)):
         return NO_PAIRS
-    backward = lay_on(theirs, ours, shared, tolerances, spanning, threads)
+    backward = lay_on(theirs, ours, sharing_keys(theirs, ours.keys), tolerances, spanning, threads)
     parts = [
         lay_on(ours, theirs, np.arange(len(ours.keys)), tolerances, spanning, threads),
         Matches(backward.second, backward.first, backward.distances),

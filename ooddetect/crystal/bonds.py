@@ -19,7 +19,6 @@ SCREENING = 0.89
 # Two partly occupied sites this close are alternative places for one atom.
 SPLIT_SITE_ANGSTROM = 0.9
 RADIAL_RANGE = 1.9  # how far the radial distribution reaches, in `Surroundings.units`
-IMAGE_STRIDE = 1 << 10
 
 
 class Surroundings(NamedTuple):
@@ -35,7 +34,7 @@ class Surroundings(NamedTuple):
 class Bonds(NamedTuple):
     offsets: np.ndarray  # (sites + 1,)
     sites: np.ndarray  # the other end, counted through all cells
-    images: np.ndarray  # its cell (i, j, k) as one integer, so that images add along a path
+    images: np.ndarray  # (bonds, 3) int32; the cell that the other end lies in
     vectors: np.ndarray  # (bonds, 3) Å
 
     @property
@@ -56,7 +55,7 @@ def bonds_of(around: Surroundings) -> Bonds:
     out = Bonds(
         np.zeros(len(around.nearest) + 1, np.int64),
         np.empty(most, np.int64),
-        np.empty(most, np.int64),
+        np.empty((most, 3), np.int32),
         np.empty((most, 3)),
     )
     _find_bonds(around, ragged.owners(around.cells.offsets), out)
@@ -92,8 +91,8 @@ def _find_bonds(around: Surroundings, cell_of: np.ndarray, out: Bonds) -> None:
             else:
                 other = first + int(hits[hit, 4])
                 apart = subtract(row(cells.coords, site), row(cells.coords, other))
-                i, j, k = rounded(add(times(vector, to_fractional), apart))
-                out.sites[count], out.images[count] = other, int((i * IMAGE_STRIDE + j) * IMAGE_STRIDE + k)
+                out.sites[count] = other
+                put(out.images, count, rounded(add(times(vector, to_fractional), apart)))
                 put(out.vectors, count, vector)
                 count += 1
         out.offsets[site + 1] = count

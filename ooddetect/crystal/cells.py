@@ -6,8 +6,8 @@ import numpy as np
 
 from ooddetect import ragged
 from ooddetect.batch import FULL_OCCUPANCY, StructureBatch
-from ooddetect.crystal.jit import helper, leaf
-from ooddetect.crystal.lattice import niggli
+from ooddetect.crystal.jit import helper, kernel, leaf
+from ooddetect.crystal.lattice import niggli, spacing
 from ooddetect.crystal.vectors import (
     Matrix,
     inverse,
@@ -57,7 +57,7 @@ class Cells(NamedTuple):
     @property
     def spacings(self) -> np.ndarray:
         """(V/N)^⅓ of each cell."""
-        return np.cbrt(np.abs(np.linalg.det(self.lattices)) / self.site_counts)
+        return _spacings(self.lattices, self.offsets)
 
     def take(self, rows: np.ndarray) -> "Cells":
         sites, offsets = ragged.select_rows(self.offsets, rows)
@@ -65,7 +65,8 @@ class Cells(NamedTuple):
 
     def head(self, count: int) -> "Cells":
         sites = self.offsets[count]
-        return Cells(self.offsets[: count + 1], self.lattices[:count], *(field[:sites] for field in self[2:]))
+        offsets, lattices, coords, kinds, sources = self
+        return Cells(offsets[: count + 1], lattices[:count], coords[:sites], kinds[:sites], sources[:sites])
 
     def keep_sites(self, kept: np.ndarray) -> "Cells":
         offsets = ragged.offsets_from_counts(kept)[self.offsets]
@@ -94,10 +95,15 @@ def cells_of(batch: StructureBatch) -> Cells:
         kinds[site] += KINDS_PER_MIX * seen.setdefault(mix, len(seen) + 1)
     sources = (np.arange(len(owner)) - batch.offsets[owner]).astype(np.int32)
     # A read-only or strided array is another type to numba, and would compile every kernel again.
-    offsets, lattices, coords = (
-        np.require(a, requirements=("C", "W")) for a in (batch.offsets, batch.lattices, batch.frac_coords)
-    )
-    return Cells(offsets, lattices, coords, kinds, sources)
+    return Cells(batch.offsets.copy(), batch.lattices.copy(), batch.frac_coords.copy(), kinds, sources)
+
+
+@kernel
+def _spacings(lattices: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    spacings = np.empty(len(lattices))
+    for index in range(len(spacings)):
+        spacings[index] = spacing(matrix(lattices[index]), offsets[index + 1] - offsets[index])
+    return spacings
 
 
 @helper

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ooddetect.crystal.edit_distance import edit_plan, site_cost, site_costs, total_weight
+from ooddetect.crystal.hashing import hashed
 from ooddetect.crystal.jit import helper, kernel, leaf
 from ooddetect.crystal.shells import Graphs, packed
-from ooddetect.keys import hashed
 
 LANDMARKS = 64
 TIE = 1e-9
@@ -43,14 +43,14 @@ def nearest_graphs(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return each query's nearest graph, the first of equals, and the distance. One each may be excluded."""
     keys = graph_keys(queries)
-    slots = np.minimum(np.searchsorted(index.keys, keys), len(index.keys) - 1)
+    slots = index.keys[:-1].searchsorted(keys)
     nearest, distances = index.keyed[slots], np.zeros(len(keys))
     excluded = np.full(len(keys), -1) if excluded is None else excluded
-    new = np.flatnonzero((index.keys[slots] != keys) | (nearest == excluded))
+    new = ((index.keys[slots] != keys) | (nearest == excluded)).nonzero()[0]
     if len(new):
-        rest = queries.take(new)
+        rest = queries.take(new) if len(new) < len(keys) else queries
         nearest[new], distances[new] = _search(index, rest, _bearings(rest, index.landmarks), excluded[new])
-    return nearest, np.round(distances, 12)
+    return nearest, distances.round(12)
 
 
 def graph_keys(graphs: Graphs) -> np.ndarray:

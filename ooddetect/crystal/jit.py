@@ -13,6 +13,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # numba compiles a function again for each literal, and each width of integer, that it is called with.
 integer = cast(Callable[[Any], int], np.int64)
+# An index that can't be negative spares an innermost loop the test for one, and lets it be vectorized.
+unsigned = cast(Callable[[Any], int], np.uint64)
 
 
 def kernel(function: Function) -> Function:

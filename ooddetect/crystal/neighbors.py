@@ -33,7 +33,7 @@ class Neighbors(NamedTuple):
 def neighbors_within(cells: Cells, cutoffs: np.ndarray) -> Neighbors:
     """Return the neighbours within each cell's cutoff in Å. Reduced cells are the fastest to search."""
     offsets = np.zeros(len(cells.kinds) + 1, np.int64)
-    needed = 64 + int(1.2 * np.sum(cells.site_counts * 4.19 * (cutoffs / cells.spacings) ** 3))
+    needed = 64 + int(1.2 * 4.19 * cells.site_counts.dot((cutoffs / cells.spacings) ** 3))
     while needed <= MAX_PAIRS:
         hits = np.empty((needed + 1, 5))
         needed = _collect(cells, cutoffs, offsets, hits)

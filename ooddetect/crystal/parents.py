@@ -15,6 +15,7 @@ MIN_CELLS_PER_DEFECT = 8
 UNRELAXED_RMS = 0.002
 SIMILAR_RMS = 1.15
 COLD_RMS = 0.04  # Below this, a site out of place is a defect rather than a vibration.
+_NO_CELLS = room_for(0, 0)
 
 
 class Parents(NamedTuple):
@@ -48,7 +49,7 @@ class Reading(NamedTuple):
 def parents_of(cells: Cells) -> Parents:
     averages, densities = averages_of(cells), np.zeros(len(cells.lattices))
     by_owner: dict[int, list[Reading]] = {}
-    for index in np.flatnonzero(averages.rms <= MAX_RMS).tolist():
+    for index in (averages.rms <= MAX_RMS).nonzero()[0].tolist():
         by_owner.setdefault(int(averages.owners[index]), []).extend(_readings(averages, index))
     readings: list[Reading] = []
     for owner, own in by_owner.items():
@@ -61,14 +62,8 @@ def parents_of(cells: Cells) -> Parents:
             densities[owner] = _defect_density(averages, own[0])
             readings += own
     if not readings:
-        return Parents(
-            np.zeros(len(densities) + 1, np.int64),
-            room_for(0, 0),
-            np.zeros(0),
-            np.zeros(0),
-            np.zeros(0),
-            densities,
-        )
+        none = np.zeros(0)
+        return Parents(np.zeros(len(densities) + 1, np.int64), _NO_CELLS, none, none, none, densities)
     chosen = np.array([reading.average for reading in readings])
     parents = averages.cells.take(chosen).keep_sites(np.concatenate([reading.hosts for reading in readings]))
     offsets = ragged.offsets_from_counts(np.bincount(averages.owners[chosen], minlength=len(densities)))

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ooddetect import ragged
 from ooddetect.crystal.cells import Cell, Cells, anchor_site, cell_at, kind_counts, reduced, room_for, store
 from ooddetect.crystal.grid import sphere
 from ooddetect.crystal.jit import helper, kernel, leaf
@@ -47,20 +46,22 @@ class Folds(NamedTuple):
         """Return each structure's smallest cell whose error is within the tolerance."""
         return self.offsets[:-1] + np.add.reduceat(self.errors <= tolerance, self.offsets[:-1]) - 1
 
+    def one_each(self, chosen: np.ndarray) -> Cells:
+        """Return the chosen cell of each structure, which may share its arrays with these."""
+        return self.cells if len(chosen) == len(self.errors) else self.cells.take(chosen)
+
 
 def fold(cells: Cells) -> Folds:
-    # Each fold at least halves the sites.
-    most = int(np.log2(cells.site_counts).sum()) + len(cells.lattices)
-    out = room_for(most, 2 * len(cells.kinds))
-    counts, errors = np.zeros(len(cells.lattices), np.int64), np.empty(most)
-    _fold_all(cells, out, counts, errors)
-    return Folds(ragged.offsets_from_counts(counts), out.head(counts.sum()), errors[: counts.sum()])
+    sites = len(cells.kinds)  # Each fold at least halves them.
+    offsets, out, errors = np.zeros(len(cells.offsets), np.int64), room_for(sites, 2 * sites), np.empty(sites)
+    count = _fold_all(cells, offsets, out, errors)
+    return Folds(offsets, out.head(count), errors[:count])
 
 
 @kernel
-def _fold_all(cells: Cells, out: Cells, counts: np.ndarray, errors: np.ndarray) -> None:
+def _fold_all(cells: Cells, offsets: np.ndarray, out: Cells, errors: np.ndarray) -> int:
     stored = 0
-    for index in range(len(counts)):
+    for index in range(len(cells.lattices)):
         given = cell_at(cells, index)
         cell, error = reduced(given, given.lattice), 0.0
         while error < math.inf:
@@ -68,9 +69,10 @@ def _fold_all(cells: Cells, out: Cells, counts: np.ndarray, errors: np.ndarray) 
             if max(error, step_error) > EXACT_ANGSTROM:
                 store(out, stored, cell)
                 errors[stored] = error
-                counts[index] += 1
                 stored += 1
             cell, error = smaller, max(error, step_error)
+        offsets[index + 1] = stored
+    return stored
 
 
 @helper

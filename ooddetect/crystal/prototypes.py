@@ -2,6 +2,7 @@
 
 from collections import Counter
 from functools import lru_cache
+from itertools import chain
 
 from ooddetect.crystal.operations import BITS_PER_TYPE, ROTATION_TYPES
 
@@ -88,15 +89,22 @@ def point_group_named(symbol: str) -> int:
     return _CODES[_REORIENTED.get(plain, plain)]
 
 
-@lru_cache(maxsize=1 << 15)
-def prototype_label(space_group: str, point_group: int, species: tuple[tuple[int, ...], ...]) -> str:
-    """Return a label such as `Pnma: 4(m) | 4(m) 8(1)×2`: sites per primitive cell and their symmetry."""
-    order = POINT_GROUPS[point_group][1]
+@lru_cache(maxsize=1 << 16)
+def prototype_label(space_group: str, point_group: int, species: tuple[tuple[int, ...], ...]) -> str | None:
+    """Return a label such as `Pnma: 4(m) | 4(m) 8(1)×2`: sites per primitive cell and their symmetry.
 
-    def describe(groups: tuple[int, ...]) -> tuple[int, str]:
-        orbits = sorted((order // POINT_GROUPS[group][1], POINT_GROUPS[group][0]) for group in groups)
-        terms = [f"{size}({name})" + f"×{n}" * (n > 1) for (size, name), n in Counter(orbits).items()]
-        return sum(size for size, _ in orbits), " ".join(terms)
-
-    label = f"{space_group}: " + " | ".join(text for _, text in sorted(map(describe, species)))
+    None if the operations that leave some site in place are no point group.
+    """
+    if not POINT_GROUPS.keys() >= set(chain(*species)):
+        return None
+    described = sorted([_describe(POINT_GROUPS[point_group][1], groups) for groups in species])
+    label = f"{space_group}: " + " | ".join([text for _, text in described])
     return f"{COMMON_NAMES[label]}, {label}" if label in COMMON_NAMES else label
+
+
+@lru_cache(maxsize=1 << 14)
+def _describe(order: int, groups: tuple[int, ...]) -> tuple[int, str]:
+    """Return how many sites one species has, and its orbits."""
+    orbits = sorted((order // POINT_GROUPS[group][1], POINT_GROUPS[group][0]) for group in groups)
+    terms = [f"{size}({name})" + (f"×{n}" if n > 1 else "") for (size, name), n in Counter(orbits).items()]
+    return sum(size for size, _ in orbits), " ".join(terms)

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ooddetect import ragged
-from ooddetect.crystal.bonds import IMAGE_STRIDE, Bonds
+from ooddetect.crystal.bonds import Bonds
 from ooddetect.crystal.cells import Cells
-from ooddetect.crystal.jit import integer, kernel, leaf
+from ooddetect.crystal.jit import kernel, leaf, unsigned
 
 SHELL_COUNTS = (
     "first-shell sites",
@@ -18,6 +18,7 @@ SHELL_COUNTS = (
     "bonds to like species",
 )
 COUNT_BITS = 10
+SECOND, FIRST, CENTER = 1, 2, 3  # marks; a nearer shell has a higher one
 _PLACES = 1 << COUNT_BITS * np.arange(len(SHELL_COUNTS))
 
 
@@ -35,10 +36,9 @@ class Graphs(NamedTuple):
 
 def shell_counts(cells: Cells, bonds: Bonds) -> np.ndarray:
     """Return (sites, 6) int16, as in SHELL_COUNTS."""
-    counts = np.zeros((len(cells.kinds), len(SHELL_COUNTS)), np.int64)
-    nodes = 1 + int(bonds.coordination.max(initial=0)) ** 2
-    _count_shells(bonds, cells.numbers, nodes, 1 << (8 * nodes).bit_length(), counts)
-    return np.minimum(counts, (1 << COUNT_BITS) - 1).astype(np.int16)
+    counts = np.empty((len(cells.kinds), len(SHELL_COUNTS)), np.int16)
+    _count_shells(cells.offsets, cells.numbers, bonds, counts)
+    return counts
 
 
 def packed(counts: np.ndarray) -> np.ndarray:
@@ -47,52 +47,78 @@ def packed(counts: np.ndarray) -> np.ndarray:
 
 
 def graphs_of(cells: Cells, counts: np.ndarray) -> Graphs:
-    owner = ragged.owners(cells.offsets)
-    codes = packed(counts)
-    order = np.lexsort((codes, owner))
-    starts = np.flatnonzero(np.diff(codes[order], prepend=-1) | np.diff(owner, prepend=-1))
-    weights, owner = np.diff(starts, append=len(order)), owner[starts]
-    offsets = ragged.offsets_from_counts(np.bincount(owner))
-    return Graphs(offsets, counts[order[starts]], weights // np.gcd.reduceat(weights, offsets[:-1])[owner])
-
-
-@leaf
-def _slot(nodes: np.ndarray, marks: np.ndarray, node: int, fresh: int) -> np.uint64:
-    """Find a node's place in a hash table. Marks under `fresh` are of earlier centres, and count as empty."""
-    slot = (np.uint64(node) * np.uint64(0x2545F4914F6CDD1D)) >> np.uint64(40) & np.uint64(len(nodes) - 1)
-    while (marks[slot] >= fresh) & (nodes[slot] != node):
-        slot = (slot + np.uint64(1)) & np.uint64(len(nodes) - 1)
-    return slot
+    alike = ragged.runs(packed(counts), cells.offsets)
+    offsets, weights = alike.offsets, alike.sizes
+    divisors = np.gcd.reduceat(weights, offsets[:-1]).repeat(ragged.counts_of(offsets))
+    return Graphs(offsets, counts[alike.firsts], weights // divisors)
 
 
 @kernel
-def _count_shells(bonds: Bonds, numbers: np.ndarray, most: int, slots: int, counts: np.ndarray) -> None:
-    """A node is a site in some cell, as one integer, so that following a bond adds a fixed step to it."""
-    offsets, ends, images, _ = bonds
-    steps = np.empty(len(ends), np.int64)
-    for site in range(len(numbers)):
-        for bond in range(offsets[site], offsets[site + 1]):
-            steps[bond] = (ends[bond] - site) * IMAGE_STRIDE**3 + images[bond]
-            counts[site, 5] += numbers[ends[bond]] == numbers[site]
-    nodes, marks, queue = np.zeros(slots, np.int64), np.full(slots, -1), np.empty((2 * most, 2), np.int64)
-    for center in range(len(numbers)):
-        fresh = 3 * center  # A node's mark is this plus its shell.
-        slot = _slot(nodes, marks, integer(0), fresh)
-        nodes[slot], marks[slot], queue[0, 0], queue[0, 1] = 0, fresh, center, 0
-        start, stop, queued = 0, 1, 1
-        for shell in range(3):
-            within = outward = 0
-            for member in range(start, stop):
-                site, node = queue[member, 0], queue[member, 1]
-                for bond in range(offsets[site], offsets[site + 1]):
-                    slot = _slot(nodes, marks, node + steps[bond], fresh)
-                    if shell < 2 and marks[slot] < fresh:
-                        nodes[slot], marks[slot] = node + steps[bond], fresh + shell + 1
-                        queue[queued, 0], queue[queued, 1] = ends[bond], nodes[slot]
-                        queued += 1
-                    within += marks[slot] == fresh + shell
-                    outward += marks[slot] == fresh + shell + 1
-            if shell == 1:
-                counts[center, 2], counts[center, 3] = within // 2, outward
-            counts[center, shell if shell < 2 else 4] = queued - stop if shell < 2 else within // 2
-            start, stop = stop, queued
+def _count_shells(offsets: np.ndarray, numbers: np.ndarray, bonds: Bonds, counts: np.ndarray) -> None:
+    steps = np.empty(len(bonds.sites), np.int64)
+    for cell in range(len(offsets) - 1):
+        first, last = offsets[cell], offsets[cell + 1]
+        images = _number_nodes(bonds, first, last, steps)
+        shells, most = np.zeros((last - first) * images, np.uint8), 0
+        for site in range(first, last):
+            most = max(most, bonds.offsets[site + 1] - bonds.offsets[site])
+        sites, nodes = np.empty(most * most + most + 2, np.int64), np.empty(most * most + most + 2, np.int64)
+        for center in range(first, last):
+            sites[0], nodes[0], like = center, (center - first) * images + images // 2, 0
+            for bond in range(bonds.offsets[center], bonds.offsets[center + 1]):
+                like += numbers[bonds.sites[bond]] == numbers[center]
+            for column, count in enumerate((*_explore(bonds, steps, shells, sites, nodes), like)):
+                counts[center, column] = min(count, (1 << COUNT_BITS) - 1)
+
+
+@leaf
+def _number_nodes(bonds: Bonds, first: int, last: int, steps: np.ndarray) -> int:
+    """Number a cell's sites in all images within three bonds, so that a bond adds a fixed step to a node.
+
+    Fill in those steps, and return how many images there are.
+    """
+    i_most = j_most = k_most = 0
+    for bond in range(bonds.offsets[first], bonds.offsets[last]):
+        i, j, k = bonds.images[bond, 0], bonds.images[bond, 1], bonds.images[bond, 2]
+        i_most, j_most, k_most = max(i_most, abs(i)), max(j_most, abs(j)), max(k_most, abs(k))
+    rows, columns = 6 * j_most + 1, 6 * k_most + 1
+    images = (6 * i_most + 1) * rows * columns
+    for site in range(first, last):
+        for bond in range(bonds.offsets[site], bonds.offsets[site + 1]):
+            i, j, k = bonds.images[bond, 0], bonds.images[bond, 1], bonds.images[bond, 2]
+            steps[bond] = (bonds.sites[bond] - site) * images + (i * rows + j) * columns + k
+    return images
+
+
+@leaf
+def _explore(
+    bonds: Bonds, steps: np.ndarray, shells: np.ndarray, sites: np.ndarray, nodes: np.ndarray
+) -> tuple[int, int, int, int, int]:
+    """Return the first five SHELL_COUNTS around the node that `sites` and `nodes` start with.
+
+    `shells` marks each node with its shell, and is left blank again.
+    """
+    offsets, ends = bonds.offsets, bonds.sites
+    shells[nodes[0]], queued = CENTER, 1
+    for bond in range(offsets[sites[0]], offsets[sites[0] + 1]):
+        sites[queued], nodes[queued] = ends[bond], nodes[0] + steps[bond]
+        shells[nodes[queued]] = FIRST
+        queued += 1
+    inner, within_first, between, within_second = queued, 0, 0, 0
+    for member in range(1, inner):
+        for bond in range(offsets[sites[member]], offsets[sites[member] + 1]):
+            node = nodes[member] + steps[unsigned(bond)]
+            shell = shells[unsigned(node)]
+            sites[unsigned(queued)], nodes[unsigned(queued)] = ends[unsigned(bond)], node
+            shells[unsigned(node)] = max(shell, SECOND)
+            queued, within_first, between = (
+                queued + (shell == 0),
+                within_first + (shell == FIRST),
+                between + (shell <= SECOND),
+            )
+    for member in range(inner, queued):
+        for bond in range(offsets[sites[member]], offsets[sites[member] + 1]):
+            within_second += shells[unsigned(nodes[member] + steps[unsigned(bond)])] == SECOND
+    for member in range(queued):
+        shells[nodes[member]] = 0
+    return inner - 1, queued - inner, within_first // 2, between, within_second // 2

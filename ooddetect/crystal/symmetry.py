@@ -4,16 +4,17 @@ The kernels find the operations and spglib names them. Only where an operation l
 does spglib search the cell itself, at a hundred times the cost.
 """
 
+import math
 import os
 import warnings
+from bisect import bisect_left
 from collections.abc import Iterable
 from functools import cache, lru_cache
-from itertools import accumulate
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from ooddetect import ragged
 from ooddetect.crystal.cells import Cells
 from ooddetect.crystal.operations import TWELFTHS, Operations, find_operations
 from ooddetect.crystal.primitive import EXACT_ANGSTROM, Folds
@@ -43,27 +44,38 @@ class Symmetry(NamedTuple):
 def symmetry_of(folds: Folds, valid: np.ndarray) -> Symmetry:
     """Cells that are not `valid` never reach spglib's own search, which they can crash."""
     chosen = folds.within(CLEAR_FOLD_ANGSTROM)
-    cells = folds.cells.take(chosen)
+    cells = folds.one_each(chosen)
     tolerances = np.full(len(chosen), TOLERANCE_ANGSTROM)
     found = find_operations(cells, tolerances, CLEARLY_BEYOND / TOLERANCE_ANGSTROM)
 
     # A supercell with no exact symmetry at all is noisy rather than distorted, so average the noise out.
-    smoother = np.where(found.errors[:, 1] > EXACT_ANGSTROM, folds.within(NOISE_FOLD_ANGSTROM), chosen)
-    if (smoother != chosen).any():
-        chosen, cells = smoother, folds.cells.take(smoother)
-        found = find_operations(cells, tolerances, CLEARLY_BEYOND / TOLERANCE_ANGSTROM)
+    further = np.zeros(len(chosen), bool)
+    if len(chosen) < len(folds.errors):
+        smoother = np.where(found.errors[:, 1] > EXACT_ANGSTROM, folds.within(NOISE_FOLD_ANGSTROM), chosen)
+        if (smoother != chosen).any():
+            cells = folds.one_each(smoother)
+            found = find_operations(cells, tolerances, CLEARLY_BEYOND / TOLERANCE_ANGSTROM)
+        further = folds.within(CLEARLY_BEYOND) > smoother
 
     symmetry = _identify(cells, found)
-    centred = np.array([n > 0 and space_group_symbol(n)[0] == "C" for n in symmetry.space_groups.tolist()])
-    clear = np.where(centred, CLEARLY_WITHIN_C_CENTRED, CLEARLY_WITHIN)
-    clear[found.counts > MAX_LOW_OPERATIONS] = CLEARLY_WITHIN_HIGH_SYMMETRY
-    unclear = ((found.errors > clear[:, None]) & np.isfinite(found.errors)).any(axis=1)
-    unclear |= (symmetry.space_groups == 0) | (folds.within(CLEARLY_BEYOND) > chosen)
-    for row in np.flatnonzero(unclear & valid & (cells.site_counts <= MAX_SPGLIB_SITES)):
-        if answer := ask_spglib(cells.take(np.array([row]))):
-            symmetry.space_groups[row], symmetry.prototypes[row] = answer
+    doubts = zip(symmetry.space_groups.tolist(), found.counts.tolist(), found.errors.tolist(), strict=True)
+    for row, (group, count, errors) in enumerate(doubts):
+        if further[row] or not _is_clear(group, count, errors):
+            cell = cells.take(np.array([row]))
+            if valid[row] and len(cell.kinds) <= MAX_SPGLIB_SITES and (answer := ask_spglib(cell)):
+                symmetry.space_groups[row], symmetry.prototypes[row] = answer
 
     return _tightened(symmetry, cells, tolerances)
+
+
+def _is_clear(group: int, operations: int, errors: list[float]) -> bool:
+    """Whether spglib is all but sure to find this group too."""
+    if group == 0:
+        return False
+    worst = errors[bisect_left(errors, math.inf) - 1]
+    if operations > MAX_LOW_OPERATIONS:
+        return worst <= CLEARLY_WITHIN_HIGH_SYMMETRY
+    return worst <= (CLEARLY_WITHIN_C_CENTRED if space_group_symbol(group)[0] == "C" else CLEARLY_WITHIN)
 
 
 def blurred_symmetry(cells: Cells, uncertainties: np.ndarray) -> Symmetry:
@@ -74,7 +86,7 @@ def blurred_symmetry(cells: Cells, uncertainties: np.ndarray) -> Symmetry:
 
 def _tightened(symmetry: Symmetry, cells: Cells, tolerances: np.ndarray) -> Symmetry:
     """Where the operations form no group, tighten the tolerance until they do, as spglib does."""
-    while len(rows := np.flatnonzero((symmetry.space_groups == 0) & (tolerances > EXACT_ANGSTROM))):
+    while len(rows := ((symmetry.space_groups == 0) & (tolerances > EXACT_ANGSTROM)).nonzero()[0]):
         tolerances, rest = 0.8 * tolerances, cells.take(rows)
         symmetry.space_groups[rows], symmetry.prototypes[rows] = _identify(
             rest, find_operations(rest, tolerances[rows], 1.0)
@@ -84,40 +96,24 @@ def _tightened(symmetry: Symmetry, cells: Cells, tolerances: np.ndarray) -> Symm
 
 def _identify(cells: Cells, found: Operations) -> Symmetry:
     numbers = [_name(found.exact[row, :count].tobytes()) for row, count in enumerate(found.counts.tolist())]
-    firsts = np.flatnonzero(found.stabilizers)
-    owners, kinds, groups = (
-        ragged.owners(cells.offsets)[firsts],
-        cells.kinds[firsts],
-        found.stabilizers[firsts],
-    )
-    order = np.lexsort((groups, kinds, owners))
-    # With each species' first orbit negated, the bytes are the same whatever the elements, and cache well.
-    orbits = np.where(
-        np.diff(kinds[order] + (owners << 32), prepend=-1) != 0, -groups[order], groups[order]
-    ).tobytes()
-    bounds = (8 * np.searchsorted(firsts, cells.offsets)).tolist()
+    firsts = found.stabilizers.nonzero()[0]
+    orbits = list(zip(cells.kinds[firsts].tolist(), found.stabilizers[firsts].tolist(), strict=True))
+    bounds = pairwise(firsts.searchsorted(cells.offsets).tolist())
     prototypes = [
-        _label(n, orbits[bounds[row] : bounds[row + 1]]) if n > 1 else None for row, n in enumerate(numbers)
+        _prototype(number, orbits[start:stop]) for number, (start, stop) in zip(numbers, bounds, strict=True)
     ]
     consistent = [n if label or n == 1 else 0 for n, label in zip(numbers, prototypes, strict=True)]
     return Symmetry(np.array(consistent, np.int64), np.array(prototypes, object))
 
 
-@lru_cache(maxsize=1 << 16)
-def _label(number: int, orbits: bytes) -> str | None:
-    """None if the operations that leave some site in place are no point group."""
-    codes = memoryview(orbits).cast("q").tolist()
-    if not POINT_GROUPS.keys() >= set(map(abs, codes)):
+def _prototype(number: int, orbits: Iterable[tuple[int, int]]) -> str | None:
+    """Label a cell by each orbit's kind and stabilizer. None in P1, and if a stabilizer is no point group."""
+    if number <= 1:
         return None
-    return _prototype(number, zip(accumulate(int(code < 0) for code in codes), map(abs, codes), strict=True))
-
-
-def _prototype(number: int, orbits: Iterable[tuple[int, int]]) -> str:
-    symbol, point_group = _space_group_types()[number]
     species: dict[int, list[int]] = {}
-    for kind, group in orbits:
+    for kind, group in sorted(orbits):
         species.setdefault(kind, []).append(group)
-    return prototype_label(symbol, point_group, tuple(sorted(map(tuple, species.values()))))
+    return prototype_label(*_space_group_types()[number], tuple(sorted(map(tuple, species.values()))))
 
 
 def ask_spglib(cell: Cells) -> tuple[int, str | None] | None:
@@ -131,10 +127,10 @@ def ask_spglib(cell: Cells) -> tuple[int, str | None] | None:
     if dataset is None:
         return None
     firsts = np.unique(dataset.crystallographic_orbits).tolist()
-    orbits = sorted(
+    orbits = [
         (int(cell.kinds[site]), point_group_named(dataset.site_symmetry_symbols[site])) for site in firsts
-    )
-    return dataset.number, _prototype(dataset.number, orbits) if dataset.number > 1 else None
+    ]
+    return dataset.number, _prototype(dataset.number, orbits)
 
 
 @lru_cache(maxsize=1 << 15)

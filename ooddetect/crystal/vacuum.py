@@ -1,11 +1,13 @@
 """Vacuum: whether a cell is bulk, a slab, a wire or a cluster."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from ooddetect import ragged
-from ooddetect.crystal.cells import Cells
+from ooddetect.crystal.cells import Cell, Cells, cell_at
+from ooddetect.crystal.jit import helper, kernel
+from ooddetect.crystal.vectors import Vector, cross, dot, inverse, norm, put, row
 
 MIN_VACUUM_ANGSTROM = 6.5  # between planes of nuclei; the sheets of layered crystals are 3 to 6 Å apart
 STANDARD_VACUUM_ANGSTROM = 5.0
@@ -22,49 +24,80 @@ class Vacuum(NamedTuple):
     planes: np.ndarray  # (cells, 3); its Miller indices
     floors: np.ndarray  # the height of the first atoms after it, as a fraction of the plane spacing
 
+    @property
+    def slabs(self) -> np.ndarray:
+        return (self.dimensions == 2).nonzero()[0]
+
 
 def vacuum_of(cells: Cells) -> Vacuum:
     count = len(cells.lattices)
-    spacings = 1 / np.linalg.norm(np.linalg.inv(cells.lattices) @ _PLANES.T, axis=1)
-    owner, plane = np.nonzero(spacings > MIN_VACUUM_ANGSTROM)
-    vacuum = Vacuum(np.full(count, 3), np.zeros(count), np.zeros((count, 3), np.int64), np.zeros(count))
-    if not len(owner):
-        return vacuum
-    sites, offsets = ragged.select_rows(cells.offsets, owner)
-    layer = ragged.owners(offsets)
-    heights = (cells.coords[sites] * _PLANES[plane[layer]]).sum(axis=1) % 1 % 1  # −1e-20 % 1 is 1.
-    heights = heights[np.argsort(heights + 2 * layer)]
-    gaps = heights - np.roll(heights, 1)
-    gaps[offsets[:-1]] = heights[offsets[:-1]] + 1 - heights[offsets[1:] - 1]
-    gaps *= spacings[owner, plane][layer]
-
-    empty: dict[int, list[int]] = {}
-    for gap in np.flatnonzero(gaps > MIN_VACUUM_ANGSTROM).tolist():
-        row, index = owner[layer[gap]], plane[layer[gap]]
-        empty.setdefault(row, []).append(index)
-        if gaps[gap] > vacuum.widths[row]:
-            vacuum.widths[row], vacuum.planes[row], vacuum.floors[row] = (
-                gaps[gap],
-                _PLANES[index],
-                heights[gap],
-            )
-    for row, found in empty.items():
-        vacuum.dimensions[row] = 3 - np.linalg.matrix_rank(_PLANES[found])
+    vacuum = Vacuum(
+        np.empty(count, np.int64), np.zeros(count), np.zeros((count, 3), np.int64), np.zeros(count)
+    )
+    _find_vacuum(cells, vacuum)
     return vacuum
+
+
+@kernel
+def _find_vacuum(cells: Cells, out: Vacuum) -> None:
+    for index in range(len(cells.lattices)):
+        cell = cell_at(cells, index)
+        x, y, z = inverse(cell.lattice)
+        dimensions, first, second = 3, (0.0, 0.0, 0.0), (0.0, 0.0, 0.0)  # The first two empty planes.
+        for choice in range(len(_PLANES)):
+            plane = row(_PLANES, choice)
+            period = 1 / norm((dot(x, plane), dot(y, plane), dot(z, plane)))
+            if period <= MIN_VACUUM_ANGSTROM:
+                continue
+            width, floor = _widest_gap(cell, plane, period)
+            if width <= MIN_VACUUM_ANGSTROM:
+                continue
+            if width > out.widths[index]:
+                out.widths[index], out.floors[index] = width, floor
+                put(out.planes, index, plane)
+            if dimensions == 3:
+                dimensions, first = 2, plane
+            elif dimensions == 2:
+                dimensions, second = 1, plane
+            elif dot(cross(first, second), plane) != 0:
+                dimensions = 0
+        out.dimensions[index] = dimensions
+
+
+@helper
+def _widest_gap(cell: Cell, plane: Vector, period: float) -> tuple[float, float]:
+    """Return the widest empty layer along these planes in Å, and the height of the first atoms after it.
+
+    Heights fall into bins too narrow to hide a vacuum, so only the gaps between bins are measured.
+    """
+    bins = int(period / MIN_VACUUM_ANGSTROM) + 1
+    lowest, highest, top = np.full(bins, math.inf), np.zeros(bins), 0.0
+    for site in range(len(cell.kinds)):
+        height = dot(row(cell.coords, site), plane)
+        height -= np.floor(height)
+        at = min(int(height * bins), bins - 1)
+        lowest[at], highest[at], top = min(lowest[at], height), max(highest[at], height), max(top, height)
+    width, floor, below = 0.0, 0.0, top - 1
+    for at in range(bins):
+        if lowest[at] < math.inf:
+            if lowest[at] - below > width:
+                width, floor = lowest[at] - below, lowest[at]
+            below = highest[at]
+    return width * period, floor
 
 
 def with_standard_vacuum(cells: Cells, vacuum: Vacuum, slabs: np.ndarray) -> Cells:
     """Return these slabs stacked straight above one another, with the same gap between all."""
     standard = cells.take(slabs)
-    for index, row in enumerate(slabs.tolist()):
-        lattice, plane = cells.lattices[row], vacuum.planes[row]
+    for index, slab in enumerate(slabs.tolist()):
+        lattice, plane = cells.lattices[slab], vacuum.planes[slab]
         coords = standard.coords[standard.offsets[index] : standard.offsets[index + 1]]
         across = np.flatnonzero(plane)[0]  # Each of `_PLANES` has a 1 there.
         within = np.delete(np.eye(3) - np.outer(plane, np.eye(3)[across]), across, axis=0) @ lattice
-        coords[:, across] -= np.floor(coords @ plane - vacuum.floors[row] + 1e-6)
+        coords[:, across] -= np.floor(coords @ plane - vacuum.floors[slab] + 1e-6)
         normal = np.linalg.inv(lattice) @ plane
         spacing = 1 / np.linalg.norm(normal)
-        height = spacing - vacuum.widths[row] + STANDARD_VACUUM_ANGSTROM
+        height = spacing - vacuum.widths[slab] + STANDARD_VACUUM_ANGSTROM
         standard.lattices[index] = [*within, normal * spacing * height]
         coords[:] = coords @ lattice @ np.linalg.inv(standard.lattices[index])
     return standard

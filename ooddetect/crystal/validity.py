@@ -25,8 +25,8 @@ class Clashes(NamedTuple):
 
 def find_clashes(cells: Cells, checked: np.ndarray) -> Clashes:
     count = len(cells.lattices)
-    clashes = Clashes(np.full(count, np.nan), np.full(count, np.nan), np.zeros((count, 2), np.int64))
-    _find_clashes(cells, np.flatnonzero(checked), COVALENT_RADII, clashes)
+    clashes = Clashes(np.full(count, np.nan), np.empty(count), np.zeros((count, 2), np.int64))
+    _find_clashes(cells, checked.nonzero()[0], COVALENT_RADII, clashes)
     return clashes
 
 

@@ -1,6 +1,6 @@
 """The detector protocol."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -24,6 +24,12 @@ class Scores:
     columns: Mapping[str, np.ndarray] = field(default_factory=dict)  # NaN, None or masked where unknown
     # Added to each reason. A NaN shift is `unknown`: for this reason or, with none, as a fault.
     remarks: Sequence[str] | np.ndarray | None = None
+
+    @classmethod
+    def unknown(cls, count: int, remark: str, number_columns: Iterable[str] = ()) -> "Scores":
+        """For a batch that says nothing to go by."""
+        blank = np.full(count, np.nan)
+        return cls(blank, blank, (), dict.fromkeys(number_columns, blank), [remark] * count)
 
 
 class Detector:

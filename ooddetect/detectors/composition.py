@@ -1,6 +1,7 @@
 """New in composition: which elements, in what amounts, and with which partners."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -74,10 +75,13 @@ class CompositionDetector(Detector):
         }
 
     def score(self, features: Features) -> Scores:
-        census = records.from_dicts(Census, self.state["census"])
-        shift, findings, novel = self._compare(features[composition], census, held_out=False)
+        shift, findings, novel = self._compare(features[composition], self._census, held_out=False)
         p = tail_probability(self.state["held_out"], shift)
         return Scores(shift, p, findings, {"composition_novel_elements": novel})
+
+    @cached_property
+    def _census(self) -> Census:
+        return records.from_dicts(Census, self.state["census"])
 
     def _compare(
         self, given: Composition, census: Census, held_out: bool
@@ -88,9 +92,13 @@ class CompositionDetector(Detector):
         counts, _, sigmas = moments.without(fractions) if held_out else moments
         known = counts > 0
 
-        lowest, second_lowest, second_highest, highest = census.extremes[numbers].T
-        low = np.where(held_out & (fractions == lowest), second_lowest, lowest)
-        high = np.where(held_out & (fractions == highest), second_highest, highest)
+        low, second_lowest, second_highest, high = census.extremes[numbers].T
+        most: Any = len(census.arities) - 1
+        if held_out:
+            low = np.where(fractions == low, second_lowest, low)
+            high = np.where(fractions == high, second_highest, high)
+            if census.arities[most] == 1 and census.size > 1:
+                most = np.where(arity == most, np.flatnonzero(census.arities)[-2], most)
         excess = np.where(known, np.maximum(np.maximum(low - fractions, fractions - high), 0), 0)
         spread = self.limit("concentration", "sigmas") * np.maximum(sigmas, FRACTION_FLOOR)
         allowed = np.minimum(self.limit("concentration"), spread)
@@ -99,13 +107,11 @@ class CompositionDetector(Detector):
 
         first, second = _pairs(offsets)
         apart = known[first] & known[second] & (census.pairs[numbers[first], numbers[second]] == held_out)
-        strangers = np.full((len(arity), 2), -1)
-        owner = ragged.owners(offsets)[first[apart]]
-        strangers[owner] = numbers[np.column_stack([first[apart], second[apart]])]
-        present = np.flatnonzero(census.arities)
-        alone = held_out & (arity == present[-1]) & (census.arities[-1] == 1) & (len(present) > 1)
-        most = np.where(alone, present[-2:][0], present[-1])
-        novel = np.add.reduceat(~known, starts, dtype=np.int64)
+        strangers = np.zeros((len(arity), 2), np.int64)
+        if apart.any():
+            pairs = np.column_stack([first[apart], second[apart]])
+            strangers[ragged.owners(offsets)[first[apart]]] = numbers[pairs]
+        novel = np.add.reduceat(~known, starts)
 
         def unseen(row: int) -> str:
             span = slice(offsets[row], offsets[row + 1])
@@ -125,17 +131,18 @@ class CompositionDetector(Detector):
             )
 
         def crowded(row: int) -> str:
-            return f"it has {arity[row]} elements, and no training structure has over {most[row]}"
+            return f"it has {arity[row]} elements, and no training structure has over {most}"
 
         def unpaired(row: int) -> str:
             return f"{' and '.join(SYMBOLS[z] for z in strangers[row])} never occur together in training"
 
         share = np.where(known[rarest], counts[rarest] / max(total, 1), np.nan)
+        excess = excess[worst]
         findings = [
             Finding.where("unseen_element", novel > 0, unseen),
             Finding.below("rare_element", share, self.limit("rare_element"), rare),
-            Finding.above("concentration", excess[worst], allowed[worst], beyond),
-            Finding.where("concentration_range", excess[worst] > 1e-9, beyond),
+            Finding.above("concentration", excess, allowed[worst], beyond),
+            Finding.where("concentration_range", excess > 1e-9, beyond),
             Finding.above("arity", arity, most, crowded),
             Finding.where("unseen_pair", strangers[:, 0] > 0, unpaired),
         ]
@@ -145,7 +152,7 @@ class CompositionDetector(Detector):
             np.maximum.reduceat(fraction_shift, starts),
             np.abs(census.arity.shift(arity, ARITY_FLOOR, held_out)),
         ]
-        return np.max(shifts, axis=0), findings, novel
+        return np.maximum.reduce(shifts), findings, novel
 
 
 def _take_census(own: Composition) -> Census:

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ooddetect import records
+from ooddetect.checks import CONDITION_FLOORS
 from ooddetect.detectors.base import Detector, Scores, State
 from ooddetect.detectors.rules import Finding, Rule, margin_under
 from ooddetect.detectors.statistics import Moments, look_up, nearest_values, summary, tail_probability
 from ooddetect.features import Feature, Features
 from ooddetect.features.cells import defect_density
-from ooddetect.features.chemistry import composition
-from ooddetect.keys import formula_keys
+from ooddetect.features.chemistry import composition, formula_key
 
 INFERRED = (
     "the defects are inferred from a lattice that the cell nearly repeats, as some ordered compounds do"
@@ -90,7 +90,7 @@ class ConditionDetector(Detector):
         looks_defective = training[defect_density] > 0
         incidental = looks_defective.mean() <= self.limit("defects", "training_share")
         lookalikes = looks_defective & incidental
-        keys, slots = np.unique(formula_keys(training[composition])[lookalikes], return_inverse=True)
+        keys, slots = np.unique(training[formula_key][lookalikes], return_inverse=True)
         densest = np.zeros(len(keys))
         np.maximum.at(densest, slots, training[defect_density][lookalikes])
         state: State = {"lookalikes": {"keys": keys, "densities": densest}, "summary": {}}
@@ -111,11 +111,13 @@ class ConditionDetector(Detector):
         return state | {"held_out": np.sort(np.nan_to_num(np.fmax.reduce(shifts))), "notes": notes}
 
     def score(self, features: Features) -> Scores:
-        values = {quantity: features.batch.quantity(quantity.column) for quantity in QUANTITIES}
         found = features[defect_density]
+        if features.batch.columns.keys().isdisjoint(CONDITION_FLOORS) and not found.any():
+            return Scores.unknown(len(features), _UNSTATED[0], self.columns)
+        values = {quantity: features.batch.quantity(quantity.column) for quantity in QUANTITIES}
         if found.any():
             known = self.state["lookalikes"]
-            usual = look_up(known["keys"], known["densities"], formula_keys(features[composition]))
+            usual = look_up(known["keys"], known["densities"], features[formula_key])
             found = np.where(found <= self.limit("defects") * usual, 0, found)
         values[DEFECTS] = np.where(np.isnan(values[DEFECTS]) & (found > 0), found, values[DEFECTS])
 

@@ -56,7 +56,7 @@ class Scaler(NamedTuple):
         points = np.concatenate(blocks, axis=1, dtype=np.float32)
         points -= self.centers.astype(np.float32)
         points *= self.factors.astype(np.float32)
-        return np.clip(points, -FARTHEST, FARTHEST, out=points)
+        return np.minimum(np.maximum(points, -FARTHEST, out=points), FARTHEST, out=points)
 
     def held_out_stretch(self, spread: Moments, points: np.ndarray) -> np.ndarray:
         """How much longer each axis would be, for each of these training points, had it been left out.

@@ -67,7 +67,7 @@ class KnnDetector(DistanceDetector):
 
     def score(self, features: Features) -> Scores:
         nearest, distances = self.neighbors(features)
-        means, ids = distances.mean(axis=1), self.training.ids[nearest[:, 0]]
+        means, ids = distances.sum(axis=1) / self.state["k"], self.training.ids[nearest[:, 0]]
         columns = {f"{self.name}_distance": means, f"{self.name}_nearest": ids}
         subject = f"its mean distance to the {self.state['k']} nearest training structures"
         return self.verdict(means, lambda row: f"{subject} ({ids[row]} first)", columns)

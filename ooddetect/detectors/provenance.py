@@ -12,6 +12,7 @@ from ooddetect.features import Features
 
 FIELDS = ("database", "method", "modality")
 RARITY_FLOOR = 0.25
+UNSTATED = "it states no database, method or modality"
 
 
 class ProvenanceDetector(Detector):
@@ -32,11 +33,10 @@ class ProvenanceDetector(Detector):
         return {"summary": counts, "moments": moments, "held_out": np.sort(np.fmax(shift, 0))}
 
     def score(self, features: Features) -> Scores:
-        size, findings, shifts = len(self.training), [], []
-        remarks = np.full(len(features), "it states no database, method or modality", object)
-        undecided = np.zeros(len(features), bool)
         if features.batch.columns.keys().isdisjoint(FIELDS):
-            return Scores(np.full(len(features), np.nan), np.full(len(features), np.nan), remarks=remarks)
+            return Scores.unknown(len(features), UNSTATED)
+        size, findings, shifts = len(self.training), [], []
+        remarks, undecided = np.full(len(features), UNSTATED, object), np.zeros(len(features), bool)
         for name in FIELDS:
             labels, known = _labels(features.batch, name), self.state["summary"][name]
             counts, silent = _counts(labels, known), size - sum(known.values())

@@ -35,7 +35,7 @@ class Rule:
         return settings | ({"adaptive": not literal} if self.adaptive else {})
 
 
-@dataclass(frozen=True)
+@dataclass
 class Finding:
     """One rule applied to a batch. It fires where `margins` is negative, and is silent where that is NaN."""
 
@@ -72,13 +72,15 @@ class Finding:
 
 def margin_under(values: np.ndarray, limits: np.ndarray | float) -> np.ndarray:
     """Return (limit − value) / limit."""
-    return np.rint((limits - values) * 10.0**ROUNDING) / (
-        10.0**ROUNDING * np.maximum(np.abs(limits), SMALLEST_LIMIT)
-    )
+    if isinstance(limits, float):  # Python is quicker than NumPy with one number.
+        unit: Any = max(abs(limits), SMALLEST_LIMIT)
+    else:
+        unit = np.maximum(np.abs(limits), SMALLEST_LIMIT)
+    return np.rint((limits - values) * 10.0**ROUNDING) / (10.0**ROUNDING * unit)
 
 
 class Verdicts(NamedTuple):
-    statuses: np.ndarray
+    statuses: list[str]
     margins: np.ndarray
     rules: list[str]
     reasons: list[str]
@@ -86,22 +88,24 @@ class Verdicts(NamedTuple):
 
 def judge(findings: Sequence[Finding], severities: Mapping[str, str], count: int) -> Verdicts:
     """Combine findings: the worst severity wins, and its rules are named first."""
-    graded = [(severity_of(finding, severities), finding) for finding in findings]
-    decisive = [finding for severity, finding in graded if severity == "out"]
-    active = decisive + [finding for severity, finding in graded if severity == "near"]
-    table = np.array([finding.margins for finding in active]).reshape(len(active), count)
-    margins = np.fmin.reduce(table[: len(decisive)], initial=np.nan)
-    statuses = np.array(["in"] * count, object)
+    graded: dict[str, list[Finding]] = {"out": [], "near": [], "off": []}
+    for finding in findings:
+        graded[severity_of(finding, severities)].append(finding)
+    statuses, rules, reasons = ["in"] * count, [""] * count, [""] * count
+    if not (active := graded["out"] + graded["near"]):
+        return Verdicts(statuses, np.ones(count), rules, reasons)
+    table = np.array([finding.margins for finding in active], float)
+    margins = np.fmin.reduce(table[: len(graded["out"])], initial=np.nan)
+    margins[np.isnan(margins)] = 1.0
+    ranks, rows = (table < 0).nonzero()
     fired: dict[int, list[Finding]] = {}
-    for rank, row in zip(*(axis.tolist() for axis in (table < 0).nonzero()), strict=True):
+    for rank, row in zip(ranks.tolist(), rows.tolist(), strict=True):
         fired.setdefault(row, []).append(active[rank])
-    rules, reasons = [""] * count, [""] * count
     for row, found in fired.items():
         clauses = [clause for finding in found for clause in finding.reason(row).split("; ")]
-        statuses[row], reasons[row] = "near", "; ".join(dict.fromkeys(clauses))
-        rules[row] = ";".join(dict.fromkeys(finding.rule for finding in found))
-    statuses[margins < 0] = "out"
-    return Verdicts(statuses, np.where(np.isnan(margins), 1.0, margins), rules, reasons)
+        statuses[row], reasons[row] = severity_of(found[0], severities), "; ".join(dict.fromkeys(clauses))
+        rules[row] = ";".join(dict.fromkeys([finding.rule for finding in found]))
+    return Verdicts(statuses, margins, rules, reasons)
 
 
 def severity_of(finding: Finding, severities: Mapping[str, str]) -> str:

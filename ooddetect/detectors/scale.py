@@ -1,7 +1,5 @@
 """New in scale: the size of the cell as given, which is what a model sees."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from ooddetect.batch import StructureBatch
@@ -74,10 +72,11 @@ class ScaleDetector(Detector):
         def smaller(row: int) -> str:
             return f"{show(values[row])} is under the training minimum of {show(low)}"
 
-        mild = name == "volume" and self.settings["volume_above_maximum_is_near"]
+        above = Finding.above("above_maximum", values, high, larger)
+        above.at_most_near = name == "volume" and self.settings["volume_above_maximum_is_near"]
         return [
             Finding.above("far_larger", values, high * (1 + self.limit("far_larger")), larger),
-            replace(Finding.above("above_maximum", values, high, larger), at_most_near=mild),
+            above,
             Finding.below("below_minimum", values, low, smaller),
         ]
 
@@ -90,4 +89,4 @@ def _shift(sizes: dict[str, np.ndarray], moments: dict[str, Moments], held_out: 
     shifts = [
         moments[name].shift(sizes[name], SIGMA_FLOOR * float(moments[name].mean), held_out) for name in sizes
     ]
-    return np.abs(shifts).max(axis=0)
+    return np.maximum.reduce(np.abs(shifts))

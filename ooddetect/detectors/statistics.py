@@ -62,8 +62,10 @@ def rarity(counts: np.ndarray, total: int) -> np.ndarray:
 
 def tail_probability(held_out: np.ndarray, scores: np.ndarray) -> np.ndarray:
     """Return (1 + how many of the ascending held-out scores are at least as large) / (1 + all of them)."""
-    at_least = len(held_out) - np.searchsorted(held_out, scores * (1 - 1e-6) - 10.0**-ROUNDING)
-    return np.where(np.isnan(scores), np.nan, (1 + at_least) / (1 + len(held_out)))
+    below = held_out.searchsorted(scores * (1 - 1e-6) - 10.0**-ROUNDING)
+    probabilities = (len(held_out) + 1.0 - below) / (len(held_out) + 1.0)
+    probabilities[np.isnan(scores)] = np.nan
+    return probabilities
 
 
 def score_at_tail(held_out: np.ndarray, probability: float) -> float:
@@ -76,16 +78,16 @@ def look_up(keys: np.ndarray, values: np.ndarray, wanted: np.ndarray) -> np.ndar
     """Return the value that goes with each wanted key among the ascending `keys`, or 0."""
     if not len(keys):
         return np.zeros(len(wanted), np.int64)
-    slots = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
+    slots = keys[:-1].searchsorted(wanted)
     return np.where(keys[slots] == wanted, values[slots], 0)
 
 
 def nearest_values(ascending: np.ndarray, values: np.ndarray, held_out: bool = False) -> np.ndarray:
     """Return the member closest to each value, or an infinity if there is none."""
-    slots = np.searchsorted(ascending, values)
+    slots = ascending.searchsorted(values)
     below, above = slots - 1, slots + held_out
-    lower = np.where(below >= 0, ascending[np.maximum(below, 0)], -np.inf)
-    upper = np.where(above < len(ascending), ascending[np.minimum(above, len(ascending) - 1)], np.inf)
+    lower, upper = ascending[below], ascending.take(above, mode="clip")
+    lower[below < 0], upper[above >= len(ascending)] = -np.inf, np.inf
     return np.where(values - lower <= upper - values, lower, upper)
 
 

@@ -8,7 +8,6 @@ from ooddetect import ragged
 from ooddetect.crystal.bonds import Bonds, Surroundings, bonds_of, surroundings_of
 from ooddetect.crystal.geometry import cell_descriptors, site_descriptors
 from ooddetect.crystal.shells import Graphs, graphs_of, shell_counts
-from ooddetect.elements import TABLE_SIZE
 from ooddetect.features.base import Features, feature
 from ooddetect.features.cells import primitive
 from ooddetect.features.split_sites import collapsed
@@ -45,10 +44,10 @@ def graphs(features: Features) -> Graphs:
 @feature(bonds)
 def coordination(features: Features) -> Coordination:
     cells = features[surroundings].cells
-    keys, slots = np.unique(ragged.owners(cells.offsets) * TABLE_SIZE + cells.numbers, return_inverse=True)
-    owner, numbers = np.divmod(keys, TABLE_SIZE)
-    means = np.bincount(slots, features[bonds].coordination) / np.bincount(slots)
-    return Coordination(ragged.offsets_from_counts(np.bincount(owner)), numbers, means)
+    numbers = cells.numbers
+    elements = ragged.runs(numbers, cells.offsets)
+    means = elements.sums(features[bonds].coordination) / elements.sizes
+    return Coordination(elements.offsets, numbers[elements.firsts].astype(np.int64), means)
 
 
 @feature(shells)

@@ -29,7 +29,7 @@ def folds(features: Features) -> Folds:
 @feature(folds)
 def primitive(features: Features) -> Cells:
     """The exact primitive cell, Niggli-reduced: the same for a crystal and all of its supercells."""
-    return features[folds].cells.take(features[folds].offsets[:-1])
+    return features[folds].one_each(features[folds].offsets[:-1])
 
 
 @feature(primitive)
@@ -39,19 +39,19 @@ def validity(features: Features) -> Validity:
     room = batch.volumes / atoms
     dense = room < limits.MIN_VOLUME_PER_ATOM_ANGSTROM3
     clashes = limits.find_clashes(features[primitive], ~dense)
-    problems = np.full(len(batch), None)
-    for row in np.flatnonzero(dense):
+    problems, clashing = np.empty(len(batch), object), clashes.distances >= 0
+    for row in dense.nonzero()[0]:
         problems[row] = (
             f"it has {room[row]:.2g} Å³ an atom (minimum {limits.MIN_VOLUME_PER_ATOM_ANGSTROM3:g} Å³)"
         )
-    for row in np.flatnonzero(clashes.distances >= 0):
+    for row in clashing.nonzero()[0]:
         pair = " and ".join(
             sorted(SYMBOLS[z] for z in batch.numbers[batch.offsets[row] + clashes.sources[row]])
         )
         problems[row] = (
             f"{pair} are {clashes.distances[row]:.2f} Å apart (minimum {clashes.limits[row]:.2f} Å)"
         )
-    return Validity(~dense & np.isnan(clashes.distances), problems)
+    return Validity(~(dense | clashing), problems)
 
 
 @feature(folds, validity)
@@ -67,13 +67,13 @@ def vacuum(features: Features) -> Vacuum:
 @feature(vacuum)
 def slab_folds(features: Features) -> Folds:
     """Of the slabs alone, each with the same vacuum."""
-    slabs = np.flatnonzero(features[vacuum].dimensions == 2)
+    slabs = features[vacuum].slabs
     return fold(with_standard_vacuum(features[primitive], features[vacuum], slabs))
 
 
 @feature(slab_folds)
 def parents(features: Features) -> Parents:
-    cells, slabs = features[primitive], np.flatnonzero(features[vacuum].dimensions == 2)
+    cells, slabs = features[primitive], features[vacuum].slabs
     if len(slabs):
         rows, standard = np.arange(len(features)), features[slab_folds]
         rows[slabs] = len(features) + standard.offsets[:-1]
@@ -85,6 +85,8 @@ def parents(features: Features) -> Parents:
 def lasting_symmetry(features: Features) -> Symmetry:
     """The cell's symmetry or, in P1, which a warm crystal shares with a melt, that of its parent."""
     own, found = features[symmetry], features[parents]
+    if not len(found.rms):
+        return own
     rows = np.flatnonzero((own.space_groups == 1) & (ragged.counts_of(found.offsets) > 0))
     if not len(rows):
         return own
@@ -99,12 +101,10 @@ def lasting_symmetry(features: Features) -> Symmetry:
 @feature(primitive, symmetry, parents, vacuum)
 def bragg_intensity(features: Features) -> np.ndarray:
     """NaN where symmetry or a parent already shows long-range order, and where it can't be told."""
-    open_question = (features[symmetry].space_groups <= 1) & (
-        ragged.counts_of(features[parents].offsets) == 0
-    )
-    rows = np.flatnonzero(open_question & (features[vacuum].dimensions > 0))
-    intensities = np.full(len(features), np.nan)
-    if len(rows):
+    intensities, asymmetric = np.full(len(features), np.nan), features[symmetry].space_groups <= 1
+    if asymmetric.any():
+        orphans = ragged.counts_of(features[parents].offsets) == 0
+        rows = np.flatnonzero(asymmetric & orphans & (features[vacuum].dimensions > 0))
         intensities[rows] = bragg_intensities(features[primitive].take(rows))
     return intensities
 

@@ -5,9 +5,10 @@ import re
 import numpy as np
 
 from ooddetect import ragged
-from ooddetect.composition import Composition, composition_of
+from ooddetect.composition import Composition, composition_of, formulas_of
 from ooddetect.crystal.magpie import magpie_statistics
-from ooddetect.features.base import Features, feature
+from ooddetect.features.base import Feature, Features, feature
+from ooddetect.keys import formula_keys
 
 _TERM = re.compile(r"([A-Z][a-z]?)(\d*\.?\d*)")
 LOCATED_SHARE = 0.9
@@ -16,6 +17,19 @@ LOCATED_SHARE = 0.9
 @feature()
 def composition(features: Features) -> Composition:
     return composition_of(features.batch)
+
+
+def _formula(features: Features) -> np.ndarray:
+    return np.array(formulas_of(features[composition]), object)
+
+
+def _formula_key(features: Features) -> np.ndarray:
+    return formula_keys(features[composition])
+
+
+# No detector declares these, so they have names that no plugin's function can have.
+formula = Feature("composition.formula", _formula)
+formula_key = Feature("composition.key", _formula_key)
 
 
 @feature(composition)

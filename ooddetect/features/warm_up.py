@@ -19,7 +19,7 @@ def warm_up() -> None:
         return
     coords = np.random.default_rng(0).random((MIN_SITES, 3))
     features = Features(StructureBatch.from_arrays([""], 8 * np.eye(3), [MIN_SITES], [1] * MIN_SITES, coords))
-    for feature in (cells.bragg_intensity, chemistry.magpie):
+    for feature in (cells.bragg_intensity, chemistry.magpie, chemistry.formula_key):
         features[feature]
     graphs, points, cell = features[bonding.graphs], features[bonding.geometry], features[cells.primitive]
     nearest_graphs(index_graphs(graphs), graphs)

@@ -12,14 +12,14 @@ from ooddetect.detectors.base import Detector
 from ooddetect.detectors.rules import Finding, severity_of
 from ooddetect.features import Features
 from ooddetect.features.isolation import described
+from ooddetect.profile.panel import Panel, columns_of
 from ooddetect.profile.scoring import Views, asked_about, score_batch
-from ooddetect.profile.table import Layout, columns_of
 from ooddetect.results import ENTRY_COLUMNS
 
 
-def explain_batch(layout: Layout, batch: StructureBatch) -> list[dict[str, Any]]:
-    rows = score_batch(layout, batch).to_pylist()
-    return [_explain(layout.detectors, batch[index], row) for index, row in enumerate(rows)]
+def explain_batch(panel: Panel, batch: StructureBatch) -> list[dict[str, Any]]:
+    rows = score_batch(panel, batch).to_arrow().to_pylist()
+    return [_explain(panel.detectors, batch[index], row) for index, row in enumerate(rows)]
 
 
 def _explain(detectors: Sequence[Detector], structure: StructureBatch, row: dict[str, Any]) -> dict[str, Any]:

@@ -26,12 +26,14 @@ from ooddetect.packing import Packed
 from ooddetect.profile import describing, persistence, settings, storage
 from ooddetect.profile.explaining import explain_batch
 from ooddetect.profile.fitting import configured, fit_detectors, unfitted
+from ooddetect.profile.panel import Panel
 from ooddetect.profile.scoring import Layer, score_batch
 from ooddetect.profile.settings import Selection
-from ooddetect.profile.table import Layout
 from ooddetect.profile.tasks import ScoringPool
+from ooddetect.table import Table
 from ooddetect.workers import InlinePool
 from ooddetect.workers.execution import on_cluster, pool_size
+from ooddetect.workers.pool import chunks_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -59,7 +61,7 @@ class Profile:
         self.about = about
         self._features = features
         self._file: storage.ProfileFile | None = None  # if that holds exactly this profile
-        self._layouts = {tuple(self.detectors): Layout(list(self.detectors.values()))}
+        self._panels = {tuple(self.detectors): Panel(list(self.detectors.values()))}
 
     @classmethod
     def open(cls, file: storage.ProfileFile, selection: Selection | None = None) -> "Profile":
@@ -114,9 +116,10 @@ class Profile:
         `ooddetect.read`.
         """
         batch = read(candidates, **reading)
-        return results.to_frame(
-            pa.concat_tables(self.score_batches([batch], detectors, pool_size(workers, len(batch))))
-        )
+        if (size := pool_size(workers, len(batch))) or on_cluster():
+            return results.to_frame(pa.concat_tables(self.score_batches([batch], detectors, size)))
+        names = self._names(detectors)
+        return Table.concatenate([self.table(chunk, names) for chunk in chunks_of([batch])]).to_frame()
 
     def score_batches(
         self,
@@ -137,11 +140,22 @@ class Profile:
 
     def run(self, batch: StructureBatch, detectors: Selection | None = None, explain: bool = False) -> Any:
         """Score or explain one chunk, here and now."""
-        return (explain_batch if explain else score_batch)(self._layout(detectors), batch)
+        if explain:
+            return explain_batch(self.panel(detectors), batch)
+        return self.table(batch, detectors).to_arrow()
+
+    def table(self, batch: StructureBatch, detectors: Selection | None = None) -> Table:
+        """Score one chunk, and leave the results in NumPy."""
+        return score_batch(self.panel(detectors), batch)
+
+    def panel(self, detectors: Selection | None = None) -> Panel:
+        if (names := self._names(detectors)) not in self._panels:
+            self._panels[names] = Panel([self.detectors[name] for name in names])
+        return self._panels[names]
 
     def schema(self, detectors: Selection | None = None) -> pa.Schema:
         """The result's columns."""
-        return self._layout(detectors).schema
+        return self.panel(detectors).layout.schema
 
     def info(self) -> dict[str, Any]:
         """The training distribution and every boundary, as JSON values."""
@@ -232,14 +246,9 @@ class Profile:
         return Profile(self.training, list(detectors.values()), self.about, self._features)
 
     def _names(self, selection: Selection | None) -> tuple[str, ...]:
-        if selection is None or (isinstance(selection, tuple) and selection in self._layouts):
+        if selection is None or (isinstance(selection, tuple) and selection in self._panels):
             return selection or tuple(self.detectors)
         return tuple(settings.select(selection, self.detectors, self.detectors))
-
-    def _layout(self, selection: Selection | None) -> Layout:
-        if (names := self._names(selection)) not in self._layouts:
-            self._layouts[names] = Layout([self.detectors[name] for name in names])
-        return self._layouts[names]
 
     def _packed(self) -> Packed:
         return storage.pack(

@@ -1,12 +1,11 @@
 """The one scoring path: a batch and fitted detectors in, the result table out."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
 from operator import itemgetter
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from ooddetect.batch import StructureBatch
 from ooddetect.detectors.base import Detector, Scores
@@ -14,9 +13,11 @@ from ooddetect.detectors.rules import judge
 from ooddetect.errors import PluginError
 from ooddetect.features import Feature, Features
 from ooddetect.features.cells import validity
+from ooddetect.features.chemistry import formula
 from ooddetect.features.isolation import described, isolated
-from ooddetect.profile.table import Layout, Table
+from ooddetect.profile.panel import Panel
 from ooddetect.results import VERDICT_COLUMNS
+from ooddetect.table import Table
 
 Columns = dict[str, Any]
 FAULTS = "faults"  # among a detector's columns: why it failed on each row, or None
@@ -39,19 +40,24 @@ def results_of(detector: Detector) -> Feature[Columns]:
     return Feature(f"{detector.name}.results", partial(detector_columns, detector))
 
 
-def score_batch(layout: Layout, batch: StructureBatch) -> pa.Table:
-    table, views = Table(layout, batch), Views(batch)
-    for rows, result in views.run(itemgetter(validity), batch.ok & batch.has_geometry):
-        if isinstance(result, Exception):
-            table.fail(rows, described(result))
-        else:
-            table.fill(rows, {"valid": result.valid})
-    for detector in layout.detectors:
+def score_batch(panel: Panel, batch: StructureBatch) -> Table:
+    table, views = Table.blank(panel.layout, len(batch)), Views(batch)
+    table.fill(slice(None), {"id": batch.ids, "error": batch.errors})
+    for column, work, wanted in (
+        ("formula", itemgetter(formula), batch.ok),
+        ("valid", lambda features: features[validity].valid, batch.crystals),
+    ):
+        for rows, result in views.run(work, wanted):
+            if isinstance(result, Exception):
+                _add_error(table, rows[0], described(result))
+            else:
+                table.fill(rows, {column: result})
+    for detector in panel.detectors:
         asked, skipped = asked_about(detector, batch)
         if detector.rules:
-            table.fill(
-                slice(None), {f"{detector.name}_status": "unknown", f"{detector.name}_reason": skipped}
-            )
+            table.fill(slice(None), {f"{detector.name}_status": "unknown"})
+            for rows, reason in skipped:
+                table.fill(rows, {f"{detector.name}_reason": reason})
         for rows, result in views.run(itemgetter(results_of(detector)), asked):
             if isinstance(result, Exception):
                 result = {
@@ -59,21 +65,30 @@ def score_batch(layout: Layout, batch: StructureBatch) -> pa.Table:
                     f"{detector.name}_reason": f"it failed: {described(result)}",
                 }
             table.fill(rows, result)
-            for row, fault in zip(rows, result.get(FAULTS, ()), strict=False):
+            for row, fault in enumerate(result.get(FAULTS, ())):
                 if fault:
-                    table.fail([row], fault, detector.name)
-    return table.finish()
+                    _add_error(table, rows[row], fault, detector.name)
+    return table
 
 
-def asked_about(detector: Detector, batch: StructureBatch) -> tuple[np.ndarray, np.ndarray]:
-    """Return which structures a detector is asked about and, for others that were read, why not."""
-    asked, reasons = batch.ok, np.empty(len(batch), object)
-    needs = [(batch.has_geometry, BARE_FORMULA)] * detector.needs_geometry
-    for met, reason in needs + [
-        (batch.states(name), f"it has no {name!r} column") for name in detector.inputs()
-    ]:
-        reasons[asked & ~met], asked = reason, asked & met
-    return asked, reasons
+def _add_error(table: Table, row: int, message: str, detector: str = "") -> None:
+    errors, text = table["error"], f"{detector}: {message}" if detector else message
+    if message not in (errors[row] or ""):
+        errors[row] = f"{errors[row]}; {text}" if errors[row] else text
+
+
+def asked_about(detector: Detector, batch: StructureBatch) -> tuple[np.ndarray, list[tuple[np.ndarray, str]]]:
+    """Return which structures a detector is asked about, and other rows that were read with why not."""
+    asked, skipped = batch.ok, []
+    if detector.needs_geometry:
+        asked = batch.crystals
+        if detector.rules and not batch.has_geometry.all():
+            skipped.append((np.flatnonzero(batch.ok & ~asked), BARE_FORMULA))
+    for name in detector.inputs():
+        stated = batch.states(name)
+        skipped.append((np.flatnonzero(asked & ~stated), f"it has no {name!r} column"))
+        asked = asked & stated
+    return asked, skipped
 
 
 def detector_columns(detector: Detector, features: Features) -> Columns:
@@ -95,14 +110,14 @@ def detector_columns(detector: Detector, features: Features) -> Columns:
     statuses, margins, rules, reasons = judge(scores.findings, detector.severities, count)
     remarks = [""] * count if scores.remarks is None else list(scores.remarks)
     reasons = [f"{a}; {b}" if a and b else a or b or ALL_IN for a, b in zip(reasons, remarks, strict=True)]
-    unknown = ~np.isfinite(shift) | np.isnan(p)
-    if unknown.any():
-        faults = np.full(count, None)
-        for row in np.flatnonzero(unknown).tolist():
+    unknown = (~np.isfinite(shift) | np.isnan(p)).nonzero()[0].tolist()
+    if unknown:
+        columns[FAULTS] = faults = np.empty(count, object)
+        for row in unknown:
             faults[row] = None if remarks[row] else "it gave NaN"
-            rules[row], reasons[row] = "", remarks[row] or "it failed: it gave NaN"
-        statuses[unknown], columns[FAULTS] = "unknown", faults
-        shift, margins, p = np.where(unknown, np.nan, [shift, margins, p])
+            statuses[row], rules[row], reasons[row] = "unknown", "", remarks[row] or "it failed: it gave NaN"
+        shift, margins, p = numbers = np.array([shift, margins, p])
+        numbers[:, unknown] = np.nan
     verdict = zip(VERDICT_COLUMNS, (statuses, shift, margins, p, rules, reasons), strict=True)
     return columns | {f"{detector.name}_{name}": values for name, values in verdict}
 
@@ -121,11 +136,11 @@ class Views:
     """The features of each subset of a batch that some detector needs, so that those detectors share them."""
 
     def __init__(self, batch: StructureBatch) -> None:
-        self._batch, self._features = batch, dict[bytes, Features]()
+        self._batch, self._views = batch, dict[bytes, tuple[Features, np.ndarray]]()
 
-    def run(self, work: Any, wanted: np.ndarray) -> Iterator[tuple[np.ndarray, Any]]:
-        rows, key = np.flatnonzero(wanted), wanted.tobytes()
-        if len(rows):
-            if key not in self._features:
-                self._features[key] = Features(self._batch if wanted.all() else self._batch[rows])
-            yield from isolated(work, self._features[key], rows)
+    def run(self, work: Any, wanted: np.ndarray) -> Iterable[tuple[np.ndarray, Any]]:
+        if (key := wanted.tobytes()) not in self._views:
+            rows = wanted.nonzero()[0]
+            self._views[key] = Features(self._batch if len(rows) == len(wanted) else self._batch[rows]), rows
+        features, rows = self._views[key]
+        return isolated(work, features, rows) if len(rows) else ()

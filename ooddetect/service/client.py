@@ -15,7 +15,6 @@ from google.protobuf.json_format import MessageToDict
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 import ooddetect
-from ooddetect import results
 from ooddetect.batch import StructureBatch
 from ooddetect.service import defaults
 from ooddetect.service.access import File
@@ -23,6 +22,7 @@ from ooddetect.service.connection import Connection
 from ooddetect.service.jobs import ExplainJob, ScoreJob
 from ooddetect.service.v1 import scoring_pb2 as pb
 from ooddetect.service.v1.scoring_pb2_grpc import ScoringServiceStub
+from ooddetect.table import Table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -72,8 +72,8 @@ class _BaseClient:
         return check(health_pb2.HealthCheckRequest(), wait_for_ready=patient, timeout=timeout)
 
 
-def _frame(tables: list[pa.Table], job: ScoreJob) -> "pd.DataFrame":
-    frame = results.to_frame(pa.concat_tables(tables))
+def _frame(tables: list[Table], job: ScoreJob) -> "pd.DataFrame":
+    frame = Table.concatenate(tables).to_frame()
     frame.attrs["profile_hash"] = job.profile_hash
     return frame
 
@@ -110,7 +110,9 @@ class Client(_BaseClient):
         self, batches: Iterable[StructureBatch], detectors: Names = None, profile: str | None = None
     ) -> Iterator[pa.Table]:
         """Yield the result table in parts, in order, reading only a little ahead."""
-        return self._run(ScoreJob(detectors, profile), self._stub.Score, batches)
+        return (
+            table.to_arrow() for table in self._run(ScoreJob(detectors, profile), self._stub.Score, batches)
+        )
 
     def explain(
         self, source: Any, detectors: Names = None, profile: str | None = None, **read_options: Any
@@ -184,7 +186,8 @@ class AsyncClient(_BaseClient):
     def score_batches(
         self, batches: Iterable[StructureBatch], detectors: Names = None, profile: str | None = None
     ) -> AsyncIterator[pa.Table]:
-        return self._run(ScoreJob(detectors, profile), self._stub.Score, batches)
+        tables = self._run(ScoreJob(detectors, profile), self._stub.Score, batches)
+        return (table.to_arrow() async for table in tables)
 
     async def explain(
         self, source: Any, detectors: Names = None, profile: str | None = None, **read_options: Any

@@ -5,14 +5,13 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from typing import Any
 
-import pyarrow as pa
-
 from ooddetect.batch import StructureBatch
 from ooddetect.errors import SettingsError
 from ooddetect.service.protocol import MAX_EXPLAINED_STRUCTURES, MAX_REQUEST_BYTES
 from ooddetect.service.structures import encode_structures
 from ooddetect.service.tables import decode_table
 from ooddetect.service.v1 import scoring_pb2 as pb
+from ooddetect.table import Table
 
 REQUEST_SITES = 50_000
 CALLS_IN_FLIGHT = 4
@@ -69,7 +68,7 @@ class ScoreJob(Job):
     request_type = pb.ScoreRequest
     request_structures = 480
 
-    def read(self, response: pb.ScoreResponse) -> pa.Table:
+    def read(self, response: pb.ScoreResponse) -> Table:
         self.profile_hash = response.profile_hash
         return decode_table(response)
 

@@ -41,11 +41,12 @@ class Methods:
     def score(self, request: pb.ScoreRequest, call: Call) -> bytes:
         profile = self._find(request.profile)
         profile_hash, parts = self._run(ServingTask.score, profile, request, call, MAX_SCORED_STRUCTURES)
-        scored = parts if request.structures else []
-        for part in scored:
-            self._metrics.count(profile.name, part.tally)
-        header = pb.ScoreResponse(profile_hash=profile_hash).SerializeToString() + parts[0].columns
-        return b"".join([header, *(part.results for part in scored)])
+        _, columns, _ = parts[0]
+        response = [pb.ScoreResponse(profile_hash=profile_hash).SerializeToString(), columns]
+        for results, _, tally in parts if request.structures else []:
+            self._metrics.drift.count(profile.name, tally)
+            response.append(results)
+        return b"".join(response)
 
     def explain(self, request: pb.ExplainRequest, call: Call) -> bytes:
         profile = self._find(request.profile)

@@ -4,8 +4,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Self
 
-import numpy as np
-
 from ooddetect.checks import MAX_SITES
 from ooddetect.service.v1 import scoring_pb2 as pb
 
@@ -29,23 +27,31 @@ class Parcel:
         return len(self.messages)
 
     @property
-    def site_counts(self) -> np.ndarray:
-        """An estimate from each message's size, good enough for chunk sizes and time limits."""
-        return np.array([min(len(message) // BYTES_PER_SITE, MAX_SITES) for message in self.messages])
+    def site_total(self) -> int:
+        return sum(map(_sites_in, self.messages))
 
     def chunks(self, structures: int, sites: int) -> Iterator[Self]:
-        counts, start = self.site_counts, 0
-        while start < len(self):
-            fitting = int(np.searchsorted(counts[start : start + structures].cumsum(), sites, side="right"))
-            stop = start + max(fitting, 1)
-            yield type(self)(self.messages[start:stop])
-            start = stop
+        chunk: list[bytes] = []
+        filled = 0
+        for message in self.messages:
+            if chunk and (len(chunk) == structures or filled + _sites_in(message) > sites):
+                yield type(self)(chunk)
+                chunk, filled = [], 0
+            chunk.append(message)
+            filled += _sites_in(message)
+        if chunk:
+            yield type(self)(chunk)
 
     def with_errors(self, messages: Mapping[int, str]) -> Self:
         return self.pack(
             pb.Structure(id=structure.id, read_error=messages[row]) if row in messages else structure
             for row, structure in enumerate(self.unpack())
         )
+
+
+def _sites_in(message: bytes) -> int:
+    """An estimate from its size, good enough for chunk sizes and time limits."""
+    return min(len(message) // BYTES_PER_SITE, MAX_SITES)
 
 
 BLANK = Parcel([b""])  # A pool runs nothing for no structures, so questions about the profile ride on this.

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import gc
 import signal
 import socket
 import sys
@@ -19,6 +20,7 @@ def answer_requests(channel: Channel) -> None:
         try:
             if task is None:
                 task = channel.receive()()
+                gc.freeze()  # Or every full collection would walk through numba and the profile.
                 channel.send(None)
             else:
                 channel.send(task(*channel.receive()))

@@ -8,15 +8,13 @@ from concurrent.futures import Future, InvalidStateError
 from dataclasses import dataclass, field
 from typing import Any, Protocol, Self
 
-import numpy as np
-
 
 class Structures(Protocol):
     """What a pool needs of its input: a StructureBatch, or a request that only the workers decode."""
 
     def __len__(self) -> int: ...
     @property
-    def site_counts(self) -> np.ndarray: ...
+    def site_total(self) -> int: ...
     def chunks(self, structures: int, sites: int) -> Iterator[Self]: ...
     def with_errors(self, messages: Mapping[int, str]) -> Self: ...
 

@@ -1,6 +1,7 @@
 """How a pool and its worker talk: one request, then one reply, over a private socket pair."""
 
 import pickle
+import select
 import socket
 from dataclasses import dataclass
 from typing import Any
@@ -22,6 +23,12 @@ class Channel:
     def __init__(self, end: socket.socket) -> None:
         self.socket = end
         self._incoming = end.makefile("rb")
+        self._readable = select.poll()
+        self._readable.register(end, select.POLLIN)
+
+    def poll(self, seconds: float) -> bool:
+        """Wait at most so long for a message to begin."""
+        return bool(self._readable.poll(1000 * max(seconds, 0)))
 
     def send(self, message: object) -> None:
         self.socket.sendall(pickle.dumps(cloudpickle.dumps(message)))

@@ -34,10 +34,7 @@ def all_cores() -> int:
 
 def chunks_of(batches: Iterable[S], structures: int = CHUNK_STRUCTURES) -> Iterator[S]:
     for batch in batches:
-        if 0 < len(batch) <= structures and batch.site_counts.sum() <= CHUNK_SITES:
-            yield batch  # A copy would add to the latency of every small call.
-        else:
-            yield from batch.chunks(structures, CHUNK_SITES)
+        yield from batch.chunks(structures, CHUNK_SITES)
 
 
 class InlinePool(Generic[T]):
@@ -103,7 +100,10 @@ class WorkerPool(Generic[T]):
         if not call.waiting:
             call.future.set_result([])
         self._queue.add(call)
-        self._grow(sum(len(c.waiting) + c.running for c in self._queue.open_calls() if not c.future.done()))
+        if len(self._supervisors) < self._size or self._queue.closed:
+            self._grow(
+                sum(len(c.waiting) + c.running for c in self._queue.open_calls() if not c.future.done())
+            )
         return call.future
 
     def map(self, batches: Iterable[Structures], *args: Any) -> Iterator[T]:
@@ -183,7 +183,7 @@ class WorkerPool(Generic[T]):
         if not worker.alive:  # It died while idle, which is no fault of this chunk.
             self._queue.retry(call, [chunk])
             return
-        seconds = self._time_limit * (1 + int(chunk.batch.site_counts.sum()) / SITES_PER_TIME_LIMIT)
+        seconds = self._time_limit * (1 + chunk.batch.site_total / SITES_PER_TIME_LIMIT)
         try:
             part = worker.ask((chunk.batch, *call.args), seconds, unwanted=call.future.done)
         except Failure as failure:

@@ -9,7 +9,6 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
-from multiprocessing.connection import wait
 from pathlib import Path
 from typing import Any
 
@@ -60,7 +59,7 @@ class Worker:
         self._channel.socket.settimeout(seconds)
         try:
             self._channel.send(request)
-            while not wait([self._channel.socket], min(PATIENCE_SECONDS, deadline - time.monotonic())):
+            while not self._channel.poll(min(PATIENCE_SECONDS, deadline - time.monotonic())):
                 if unwanted() or time.monotonic() >= deadline:
                     raise TimeoutError
             reply = self._channel.receive()

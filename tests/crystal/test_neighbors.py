@@ -92,6 +92,6 @@ def test_every_bond_is_seen_from_both_ends(seed):
     found = Features(random_cells(seed, 3, (1, 20)))[bonds]
     starts = np.repeat(np.arange(len(found.coordination)), found.coordination)
     assert found.coordination.min() >= 1
-    assert set(zip(starts, found.sites, found.images, strict=True)) == set(
-        zip(found.sites, starts, -found.images, strict=True)
+    assert set(zip(starts, found.sites, map(tuple, found.images), strict=True)) == set(
+        zip(found.sites, starts, map(tuple, -found.images), strict=True)
     )

@@ -2,15 +2,14 @@
 
 import grpc
 import pandas as pd
-import pyarrow as pa
 import pytest
 from grpc import StatusCode
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
-from ooddetect import results
 from ooddetect.batch import StructureBatch
 from ooddetect.service.tables import decode_table
 from ooddetect.service.v1 import scoring_pb2 as pb
+from ooddetect.table import Table
 from tests.service.support import SALT_CIF, SALT_POSCAR, assert_same, request_for, salts
 
 
@@ -24,7 +23,7 @@ def test_text_scores_as_the_same_file_does(server, local, tmp_path):
         {"id": "poscar", "poscar": SALT_POSCAR, "temperature_k": 900},
         {"id": "cold", "cif": SALT_CIF, "temperature_k": 0},
     ]
-    scores = results.to_frame(decode_table(server.stub.Score(pb.ScoreRequest(structures=structures))))
+    scores = decode_table(server.stub.Score(pb.ScoreRequest(structures=structures))).to_frame()
     assert scores.id.tolist() == [structure["id"] for structure in structures]
     assert scores.error.notna().tolist() == [False, True, True, True, False, False]
     assert_same(scores[:1], local.score(tmp_path / "salt.cif", workers=1).drop(columns="id"))
@@ -36,7 +35,7 @@ def test_a_stream_answers_each_request_in_order(server, local):
     queries = salts(500, seed=2)
     responses = list(server.stub.ScoreStream(map(request_for, queries.chunks(150, 10**6))))
     assert [response.profile_hash for response in responses] == [local.digest] * 4
-    scores = results.to_frame(pa.concat_tables(map(decode_table, responses)))
+    scores = Table.concatenate([decode_table(response) for response in responses]).to_frame()
     assert_same(scores, local.score(queries, workers=1))
 
 

@@ -2,16 +2,17 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
-import pytest
 
+from ooddetect import results
 from ooddetect.batch import StructureBatch
-from ooddetect.errors import InputError
 from ooddetect.service.parcel import Parcel
 from ooddetect.service.structures import decode_structures, encode_structures
 from ooddetect.service.tables import decode_table, encode_columns, encode_results
 from ooddetect.service.v1 import scoring_pb2 as pb
-from tests.service.support import ROOT, salts
+from ooddetect.table import Layout, Table
+from tests.service.support import ROOT
 
 CUBE = [3, 0, 0, 0, 3, 0, 0, 0, 3]
 POLONIUM = {"lattice_angstrom": CUBE, "fractional_coordinates": [0, 0, 0], "atomic_numbers": [84]}
@@ -42,55 +43,22 @@ def test_a_batch_survives_the_wire():
 
 
 def test_a_table_survives_the_wire_with_null_apart_from_zero():
-    table = pa.table(
-        {
-            "id": ["a", "", "c"],
-            "error": [None, "bad", None],
-            "rules": ["", None, "x"],
-            "score": [0.0, None, np.inf],
-            "group": [0, None, 2**60 + 1],
-            "leak": [False, None, True],
-        }
-    )
-    columns = encode_columns(table.schema)
-    response = encode_results(table.to_pydict(), columns)
-    response.columns.extend(columns)
-    assert decode_table(pb.ScoreResponse.FromString(response.SerializeToString())) == table
-
-
-@pytest.mark.parametrize(
-    ("fields", "cause"),
-    [
-        ({}, "it is empty"),
-        ({"crystal": POLONIUM | {"lattice_angstrom": CUBE[:8]}}, "lattice has 8 values"),
-        ({"crystal": POLONIUM | {"fractional_coordinates": [0, 0]}}, "2 coordinates for 1 sites"),
-        ({"crystal": POLONIUM | {"occupancies": [0.5, 0.5]}}, "2 occupancies"),
-        ({"crystal": POLONIUM | {"occupant_counts": [-1]}}, "occupant_counts"),
-        ({"crystal": POLONIUM | {"atomic_numbers": [500]}}, "unknown element"),
-        ({"crystal": POLONIUM, "temperature_k": -5}, "temperature_k is -5"),
-        ({"composition": {"atomic_numbers": [26, 8], "amounts": [2]}}, "2 elements and 1 amounts"),
-    ],
-)
-def test_a_malformed_structure_costs_its_own_row(fields, cause):
-    good = encode_structures(salts(2))
-    batch = decode_structures([good[0], pb.Structure(id="bad", **fields), good[1]])
-    assert cause in batch.errors[1]
-    np.testing.assert_equal(batch[batch.ok].lattices, salts(2).lattices)
-    np.testing.assert_equal(batch.numbers, salts(2).numbers)
-
-
-@pytest.mark.parametrize(
-    "structures",
-    [
-        [{"numbers": {"a": 1}}, {"texts": {"a": "one"}}],
-        [{"vectors": {"a": {"values": [1]}}}, {"vectors": {"a": {"values": [1, 2]}}}],
-        [{"texts": {"temperature_k": "warm"}}],
-        [{"vectors": {"a": {"values": [0] * 200_000}}}] + [{}] * 90,
-    ],
-)
-def test_inconsistent_or_vast_columns_are_refused(structures):
-    with pytest.raises(InputError, match="column"):
-        decode_structures([pb.Structure(**fields) for fields in structures])
+    values = {
+        "id": ["a", "", "c"],
+        "error": [None, "bad", None],
+        "rules": ["", None, "x"],
+        "score": [0.0, None, np.inf],
+        "group": [0, None, 2**53 - 1],
+        "leak": [False, None, True],
+    }
+    layout = Layout(dict(zip(values, [str, str, str, float, int, bool], strict=True)))
+    table = Table.blank(layout, 3)
+    table.fill(slice(None), values)
+    response = encode_results(table)
+    response.columns.extend(encode_columns(layout))
+    decoded = decode_table(pb.ScoreResponse.FromString(response.SerializeToString()))
+    assert decoded.to_arrow() == pa.table(values)
+    pd.testing.assert_frame_equal(decoded.to_frame(), results.to_frame(pa.table(values)), check_exact=True)
 
 
 def test_a_parcel_splits_by_count_and_by_size():

@@ -15,8 +15,7 @@ from ooddetect.detectors.leaks.matched import MatchingDetector
 from ooddetect.elements import SYMBOLS
 from ooddetect.features import Feature, Features
 from ooddetect.features.bonding import geometry
-from ooddetect.features.chemistry import composition
-from ooddetect.keys import formula_keys
+from ooddetect.features.chemistry import composition, formula_key
 from ooddetect.piles import by_parts
 
 SOURCE_COLUMN, TRAINING = "leak_source", "training"
@@ -40,7 +39,7 @@ class DuplicateLeak(MatchingDetector):
         return (forms, composition, geometry)
 
     def fit(self, training: Features) -> State:
-        keys = formula_keys(training[composition])
+        keys = training[formula_key]
         order, scaler = np.argsort(keys, kind="stable"), Scaler.fit([training[geometry]], [SIGMA_FLOOR])
         points = by_parts(lambda rows: scaler.apply([training[geometry][rows]]), order)
         return super().fit(training) | {
@@ -50,13 +49,13 @@ class DuplicateLeak(MatchingDetector):
 
     def score(self, features: Features) -> Scores:
         best, count = closest(self._matches(features)), len(features)
-        found = np.bincount(best.first, minlength=count) > 0
-        names, sources = np.full((2, count), None)
+        found, (names, sources) = np.zeros(count, bool), np.empty((2, count), object)
         distances, ratios = np.full((2, count), np.nan)
-        names[best.first], distances[best.first] = self.training.ids[best.second], best.distances
-        ratios[best.first] = best.volume_ratios
-        labels = self.training.columns.get(SOURCE_COLUMN)
-        sources[best.first] = TRAINING if labels is None else labels[best.second]
+        if len(rows := best.first):
+            found[rows], names[rows] = True, self.training.ids[best.second]
+            distances[rows], ratios[rows] = best.distances, best.volume_ratios
+            labels = self.training.columns.get(SOURCE_COLUMN)
+            sources[rows] = TRAINING if labels is None else labels[best.second]
         polymorphs = self._closest_polymorphs(features)
         polymorphs[found] = None
         values = (found, names, distances, ratios, sources, polymorphs)
@@ -112,10 +111,13 @@ class DuplicateLeak(MatchingDetector):
 
     def _closest_polymorphs(self, features: Features) -> np.ndarray:
         """The entry of the same formula with the most similar geometry, which a cell may relax into."""
-        known, keys = self.state["formulas"], formula_keys(features[composition])
+        known, keys = self.state["formulas"], features[formula_key]
         starts, stops = ragged.equal_ranges(known["keys"], keys)
-        points, names = Scaler(**self.state["scaler"]).apply([features[geometry]]), np.full(len(keys), None)
-        for row in np.flatnonzero(stops > starts).tolist():
+        names, rows = np.empty(len(keys), object), (stops > starts).nonzero()[0].tolist()
+        if not rows:
+            return names
+        points = Scaler(**self.state["scaler"]).apply([features[geometry]])
+        for row in rows:
             squares = np.square(known["points"][starts[row] : stops[row]] - points[row]).sum(axis=1)
             names[row] = self.training.ids[known["rows"][starts[row] + squares.round(5).argmin()]]
         return names

@@ -51,9 +51,11 @@ class MatchingDetector(Detector):
 
     def flag(self, pairs: Pairs, count: int) -> dict[str, np.ndarray]:
         """Return the flag's column, and one that names each structure's closest training entry."""
-        best, names = closest(pairs), np.full(count, None)
-        names[best.first] = self.training.ids[best.second]
-        return {self.name: np.bincount(best.first, minlength=count) > 0, f"{self.name}_id": names}
+        found, names = np.zeros(count, bool), np.empty(count, object)
+        if len(pairs.first):
+            best = closest(pairs)
+            found[best.first], names[best.first] = True, self.training.ids[best.second]
+        return {self.name: found, f"{self.name}_id": names}
 
 
 class OrderingLeak(MatchingDetector):
@@ -79,14 +81,14 @@ class ParentLeak(MatchingDetector):
         return (forms, form_features.parent_forms, form_features.asymmetric_forms)
 
     def score(self, features: Features) -> Scores:
-        averaged = self.matches(features, features[form_features.parent_forms], self.tolerances)
+        pairs = self.matches(features, features[form_features.parent_forms], self.tolerances)
         loose = self.tolerances._replace(**SNAPSHOT_TOLERANCES)
         shaken = closest(self.matches(features, features[form_features.asymmetric_forms], loose))
-        shaken = shaken.take(
-            np.flatnonzero((shaken.distances > LEAST_SNAPSHOT_RMS) & (shaken.distances <= MAX_RMS))
-        )
-        pairs = records.concatenate([averaged, shaken])
-        return Scores(columns=self.flag(pairs.take(np.argsort(pairs.first, kind="stable")), len(features)))
+        if len(shaken.first):
+            thermal = (shaken.distances > LEAST_SNAPSHOT_RMS) & (shaken.distances <= MAX_RMS)
+            pairs = records.concatenate([pairs, shaken.take(thermal)])
+            pairs = pairs.take(np.argsort(pairs.first, kind="stable"))
+        return Scores(columns=self.flag(pairs, len(features)))
 
 
 class HydrogenLeak(MatchingDetector):
@@ -106,7 +108,12 @@ class HydrogenLeak(MatchingDetector):
 
     def score(self, features: Features) -> Scores:
         ours, theirs = features[missing_hydrogen], self.state["missing"]
-        wanted = ours | holds_hydrogen(features.batch) if theirs.any() else ours
-        pairs = self.matches(features, without_hydrogen(features.batch, wanted), self.tolerances)
-        pairs = pairs.take(np.flatnonzero(ours[pairs.first] | theirs[pairs.second]))
+        wanted, pairs = ours | holds_hydrogen(features.batch) if self._some_lack_it else ours, NO_PAIRS
+        if wanted.any():
+            pairs = self.matches(features, without_hydrogen(features.batch, wanted), self.tolerances)
+            pairs = pairs.take(ours[pairs.first] | theirs[pairs.second])
         return Scores(columns=self.flag(pairs, len(features)) | {"missing_hydrogen": ours})
+
+    @cached_property
+    def _some_lack_it(self) -> bool:
+        return bool(self.state["missing"].any())

@@ -9,8 +9,8 @@ from ooddetect.detectors.base import Detector, Scores, State
 from ooddetect.detectors.statistics import look_up
 from ooddetect.features import Feature, Features
 from ooddetect.features.cells import lasting_symmetry
-from ooddetect.features.chemistry import composition
-from ooddetect.keys import formula_keys, system_keys, text_keys
+from ooddetect.features.chemistry import composition, formula_key
+from ooddetect.keys import system_keys, text_keys
 
 SHOWN_ENTRIES = 5
 
@@ -51,7 +51,7 @@ class CompositionLeak(SharedKeyDetector):
         return (composition,)
 
     def keys(self, features: Features) -> np.ndarray:
-        return formula_keys(features[composition])
+        return features[formula_key]
 
 
 class ChemicalSystemLeak(CompositionLeak):

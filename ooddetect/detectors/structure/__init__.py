@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from ooddetect import records
+from ooddetect.crystal.graph_search import GraphIndex, nearest_graphs
 from ooddetect.crystal.order import LIQUID_INTENSITY
 from ooddetect.detectors.base import Detector, Scores, State
 from ooddetect.detectors.rules import Finding, Rule, rules_to_relax
@@ -88,7 +90,7 @@ class StructureDetector(Detector):
         findings, quantities = self._compare(training, graph_of, distances, held_out=True)
         findings = [replace(finding, margins=finding.margins[sample]) for finding in findings]
         quantities = {name: values[sample] for name, values in quantities.items()}
-        self.state["moments"] = {name: Moments.of(values) for name, values in quantities.items()}
+        self.state["moments"] = {name: Moments.of(values)._asdict() for name, values in quantities.items()}
         figures = {
             "distinct bond graphs": len(known_graphs["entries"]),
             "held-out edit distance": summary(distances[sample]),
@@ -100,7 +102,7 @@ class StructureDetector(Detector):
         }
 
     def score(self, features: Features) -> Scores:
-        nearest, distances = bonding.nearest(self.state["graphs"], features)
+        nearest, distances = nearest_graphs(self._graph_index, features[graphs])
         findings, quantities = self._compare(features, nearest, distances, held_out=False)
         shift, groups = self._shift(quantities), features[cell_features.symmetry].space_groups
         values = (
@@ -114,6 +116,10 @@ class StructureDetector(Detector):
 
     def explain(self, features: Features) -> dict[str, Any]:
         return bonding.explain(self.state["graphs"], features, self.training)
+
+    @cached_property
+    def _graph_index(self) -> GraphIndex:
+        return records.from_dicts(GraphIndex, self.state["graphs"]["index"])
 
     def _compare(
         self, features: Features, nearest: np.ndarray, distances: np.ndarray, held_out: bool
@@ -136,7 +142,8 @@ class StructureDetector(Detector):
         return findings, {"edit distance": distances, "space group rarity": rarities}
 
     def _shift(self, quantities: dict[str, np.ndarray]) -> np.ndarray:
-        moments = {name: Moments(**records.as_dicts(self.state["moments"][name])) for name in quantities}
-        return np.fmax(
-            np.fmax.reduce([moments[n].shift(quantities[n], SIGMA_FLOORS[n]) for n in quantities]), 0
+        edits, rarity = (
+            Moments(**self.state["moments"][name]).shift(quantities[name], floor)
+            for name, floor in SIGMA_FLOORS.items()
         )
+        return np.fmax(np.fmax(edits, rarity), 0)

@@ -34,10 +34,6 @@ def learn_graphs(training: Features, sample: np.ndarray) -> tuple[State, np.ndar
     return {"index": index, "entries": entries}, graph_of, np.nan_to_num(distances[graph_of])
 
 
-def nearest(known: State, features: Features) -> tuple[np.ndarray, np.ndarray]:
-    return nearest_graphs(records.from_dicts(GraphIndex, known["index"]), features[graphs])
-
-
 def learn_coordination(training: Features) -> State:
     _, numbers, means = training[coordination]
     return {"by element": np.sort(numbers * ELEMENT_STRIDE + means), "all": np.sort(means)}
@@ -45,12 +41,11 @@ def learn_coordination(training: Features) -> State:
 
 def coordination_finding(known: State, features: Features, limit: float, held_out: bool) -> Finding:
     offsets, numbers, means = features[coordination]
-    usual = (
-        nearest_values(known["by element"], numbers * ELEMENT_STRIDE + means, held_out)
-        - numbers * ELEMENT_STRIDE
-    )
+    shelves = numbers * ELEMENT_STRIDE
+    usual = nearest_values(known["by element"], shelves + means, held_out) - shelves
     seen = np.abs(usual - means) < ELEMENT_STRIDE / 2
-    usual = np.nan_to_num(np.where(seen, usual, nearest_values(known["all"], means, held_out)), neginf=0)
+    if not seen.all():
+        usual = np.nan_to_num(np.where(seen, usual, nearest_values(known["all"], means, held_out)), neginf=0)
     change = np.abs(means - usual) / np.maximum(usual, 1)
     worst = ragged.argmin_rows(-change, offsets)
 

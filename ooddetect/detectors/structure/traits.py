@@ -47,8 +47,9 @@ def findings(detector: Detector, features: Features, same_graph: np.ndarray) -> 
     def lacking(rule: str, counts: np.ndarray) -> np.ndarray:
         return counts <= detector.limit(rule, "training_share") * known["size"]
 
-    new_melt = lacking("amorphous", np.array(known["amorphous"])) & (intensity >= 0)
-    new_melt[new_melt] = ~np.isin(same_graph[new_melt], known["amorphous graphs"])
+    new_melt = lacking("amorphous", known["amorphous"]) & (intensity >= 0)
+    if new_melt.any():
+        new_melt &= ~np.isin(same_graph, known["amorphous graphs"])
     new_shape = lacking("dimensionality", known["shapes"][dimensions])
     if new_shape.any():
         new_shape &= ~np.isin(same_graph * len(SHAPES) + dimensions, known["graph shapes"])

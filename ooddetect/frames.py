@@ -1,0 +1,49 @@
+"""A DataFrame from whole blocks of columns, several times as fast as pandas makes one column by column."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ooddetect.results import COLUMN_TYPES
+
+TEXT = pd.Series([""]).dtype  # objects in pandas 2, and `str` in pandas 3
+
+if pd.__version__.startswith("2."):
+    from pandas.core.internals.api import make_block
+    from pandas.core.internals.managers import BlockManager
+
+    def create_dataframe_from_blocks(blocks: Any, index: pd.Index, columns: pd.Index) -> pd.DataFrame:
+        made = [make_block(values, positions, ndim=2) for values, positions in blocks]
+        return pd.DataFrame._from_mgr(BlockManager(made, [columns, index], False), [columns, index])
+else:
+    from pandas.api.internals import create_dataframe_from_blocks  # type: ignore[no-redef]
+
+
+def frame_of(columns: tuple[tuple[str, type], ...], blocks: Mapping[type, np.ndarray]) -> pd.DataFrame:
+    """Join a Table's blocks, with nullable flags and integers."""
+    (names, positions), count = _arrangement(columns), blocks[str].shape[1]
+    unknown = np.isnan(blocks[int])
+    whole: dict[type, np.ndarray] = {float: blocks[float] + 0.0}
+    one_by_one: dict[type, Any] = {
+        int: map(pd.arrays.IntegerArray, np.where(unknown, 0, blocks[int]).astype(np.int64), unknown),
+        bool: map(pd.arrays.BooleanArray, blocks[bool] > 0, np.isnan(blocks[bool])),
+    }
+    if isinstance(TEXT, pd.StringDtype):
+        texts = pd.array(blocks[str].ravel(), TEXT)
+        one_by_one[str] = [texts[place * count : (place + 1) * count] for place in range(len(blocks[str]))]
+    else:
+        whole[str] = blocks[str].copy()
+    parts = [(block, positions[kind].copy()) for kind, block in whole.items() if len(block)]
+    for kind, arrays in one_by_one.items():
+        parts += zip(arrays, positions[kind][:, None].copy(), strict=True)
+    return create_dataframe_from_blocks(parts, pd.RangeIndex(count), names.copy(deep=True))
+
+
+@lru_cache(maxsize=32)
+def _arrangement(columns: tuple[tuple[str, type], ...]) -> tuple[pd.Index, dict[type, np.ndarray]]:
+    """Return the names, and where the columns of each type stand."""
+    positions = {kind: np.flatnonzero([own is kind for _, own in columns]) for kind in COLUMN_TYPES}
+    return pd.Index([name for name, _ in columns]), positions
