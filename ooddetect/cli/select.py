@@ -65,7 +65,7 @@ def select(
     protect([*inputs, *reading.joined, *filter(None, [profile])], output, kept)
     _compile_once()
     known = load(profile) if profile else None
-    source = as_profile(inputs) or terminal.read_whole(inputs, reading)
+    source = as_profile(inputs, vars(reading)) or terminal.read_whole(inputs, reading)
     given = source.training if isinstance(source, Profile) else source
     names = [name.strip() for name in keep.split(",")] if keep else []
     list(KeptColumns(names).watch([given[:1]]))  # A missing column is refused before the work.

@@ -89,13 +89,13 @@ class Candidates:
             return self._knn.points(self._features)
         return self._scaler.apply([self._features[descriptor] for descriptor in self._descriptors])
 
-    def gaps(self, points: np.ndarray) -> np.ndarray | None:
-        """Return each point's distance to the nearest training entry, or None without a training set."""
+    def gaps(self, rows: np.ndarray) -> np.ndarray | None:
+        """Return each one's distance to the nearest training entry, or None without a training set."""
         if self._known is None:
             return None
         index = self._knn.index if self._knn else self._own_index
-        threaded = Features(self.given, threads=self._threads)
-        return threaded.in_parallel(lambda part: index.nearest(points[part], 1)[1][:, 0], len(points))
+        points, threaded = self.points, Features(self.given, threads=self._threads)
+        return threaded.in_parallel(lambda part: index.nearest(points[rows[part]], 1)[1][:, 0], len(rows))
 
     @property
     def _descriptors(self) -> Sequence[Feature[Any]]:

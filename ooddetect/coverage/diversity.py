@@ -14,6 +14,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from ooddetect.crystal.covering import cover_greedily
+from ooddetect.crystal.nearest import _one_thread
 
 AXES = 48
 AXES_SAMPLE = 10_000
@@ -31,7 +32,8 @@ def diverse_order(
 
     `gaps` is each point's distance to the `known` many that are had already, if there are any.
     """
-    with threadpool_limits(1):  # Threads would add in another order on another machine.
+    # Other threads, or another of FAISS's routes, would round in another way.
+    with threadpool_limits(1), _one_thread(matrix_products=True):
         sketches = _along_main_axes(points)
         if gaps is None:
             lengths = np.linalg.norm(sketches - sketches.mean(axis=0), axis=1)

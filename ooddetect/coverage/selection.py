@@ -2,7 +2,8 @@
 
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from numbers import Integral
 from pathlib import Path
@@ -16,7 +17,7 @@ from ooddetect.composition import formulas
 from ooddetect.coverage.candidates import Candidates
 from ooddetect.coverage.diversity import diverse_order
 from ooddetect.crystal.tolerances import asked_tolerances
-from ooddetect.errors import SettingsError
+from ooddetect.errors import InputError, SettingsError
 from ooddetect.io import read
 from ooddetect.packing import MAGIC
 from ooddetect.profile.profile import Profile, load
@@ -49,8 +50,8 @@ def select(
     fewer than `n` can be chosen, all are, with a warning. `preset` and further keywords are those of `dedup`.
     """
     request, tolerances = Request(n, method, seed), asked_tolerances(preset, options)
-    known = profile if profile is None or isinstance(profile, Profile) else load(profile)
-    source = as_profile(structures) or read(structures, **options)
+    known = None if profile is None else _opened(profile)
+    source = as_profile(structures, options) or read(structures, **options)
     size = source.size if isinstance(source, Profile) else len(source)
     candidates = Candidates(
         source, known, tolerances, skip_errors, pool_size(workers, size), workers or all_cores()
@@ -63,14 +64,29 @@ def select(
     return to_frame(selection.table())
 
 
-def as_profile(source: Any) -> Profile | None:
+def as_profile(source: Any, reading: Mapping[str, Any]) -> Profile | None:
     """Return the profile that `source` is or names, if any."""
-    if isinstance(source, Sequence) and not isinstance(source, str) and len(source) == 1:
-        source = source[0]
+    parts = source if isinstance(source, list | tuple) else [source]
+    if not any(map(_is_profile, parts)):
+        return None
+    if len(parts) > 1:
+        raise InputError(
+            "A profile must be the only input. To extend its training set, give it as --profile."
+        )
+    if given := [name for name, value in reading.items() if value not in (None, (), [])]:
+        raise SettingsError(f"The option {given[0]!r} doesn't apply to a profile as the input. Leave it out.")
+    return _opened(parts[0])
+
+
+def _is_profile(source: Any) -> bool:
     if isinstance(source, str | os.PathLike) and Path(source).is_file():
-        with Path(source).open("rb") as file:
-            return load(source) if file.read(len(MAGIC)) == MAGIC else None
-    return source if isinstance(source, Profile) else None
+        with suppress(OSError), Path(source).open("rb") as file:  # The reader reports a file that won't open.
+            return file.read(len(MAGIC)) == MAGIC
+    return isinstance(source, Profile)
+
+
+def _opened(profile: Profile | str | os.PathLike[str]) -> Profile:
+    return profile if isinstance(profile, Profile) else load(profile)
 
 
 @dataclass(frozen=True)
@@ -95,10 +111,8 @@ class Selection:
         if request.method == "random" or not count:
             order = np.random.default_rng(request.seed).permutation(len(eligible))[:count]
         else:
-            points = candidates.points[eligible]
-            order = diverse_order(
-                points, count, request.seed, candidates.gaps(points), candidates.known_count
-            )
+            points, gaps = candidates.points[eligible], candidates.gaps(eligible)
+            order = diverse_order(points, count, request.seed, gaps, candidates.known_count)
         self._chosen = eligible[order]
 
     def structures(self) -> StructureBatch:
@@ -113,7 +127,7 @@ class Selection:
             "formula": np.array(formulas(chosen) if len(chosen) else [], object),
             "row": self.candidates.places[self._chosen],
         }
-        if (gaps := self.candidates.gaps(self.candidates.points[self._chosen])) is not None:
+        if (gaps := self.candidates.gaps(self._chosen)) is not None:
             columns["training_distance"] = gaps
         return arrow_table(columns)
 

@@ -1,3 +1,4 @@
+import faiss
 import numpy as np
 import pytest
 from hypothesis import given
@@ -50,3 +51,12 @@ def test_many_points_are_covered_better_than_by_chance_and_in_a_fixed_order():
 def test_ties_and_extremes_still_give_each_point_once(points):
     for gaps in None, np.zeros(len(points)):
         assert sorted(diverse_order(points, len(points), 0, gaps)) == list(range(len(points)))
+
+
+def test_what_other_searches_left_of_faisss_settings_changes_nothing():
+    points, orders, usual = blobs([300] * 5)[0], [], faiss.cvar.distance_compute_blas_threshold
+    for left in 1, 2**30:
+        faiss.cvar.distance_compute_blas_threshold = left
+        orders.append(diverse_order(points, 1500, 0).tolist())
+    faiss.cvar.distance_compute_blas_threshold = usual
+    assert orders[0] == orders[1]

@@ -140,3 +140,10 @@ def test_an_unusable_entry_stops_it_unless_skipped():
 def test_wrong_settings_are_named(wrong):
     with pytest.raises(SettingsError, match=str(*wrong.values())):
         ooddetect.select(SAMPLES, **{"n": 3} | wrong)
+
+
+def test_a_profile_as_the_input_stands_alone(profile):
+    with pytest.raises(InputError, match="only input"):
+        ooddetect.select([profile, SAMPLES], 3)
+    with pytest.raises(SettingsError, match="'sead'"):
+        ooddetect.select(profile, 3, sead=1)
