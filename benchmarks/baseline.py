@@ -1,8 +1,8 @@
 """The pipeline that a user writes today, from pymatgen, matminer and scikit-learn."""
 
-import time
 import warnings
 from collections import defaultdict
+from collections.abc import Callable
 from contextlib import suppress
 
 import numpy as np
@@ -13,8 +13,8 @@ from pymatgen.analysis.structure_matcher import StructureMatcher
 from pymatgen.core import Structure
 from pymatgen.symmetry.analyzer import SpacegroupAnalyzer
 from sklearn.neighbors import NearestNeighbors
-from threadpoolctl import threadpool_limits
 
+from benchmarks.measure import seconds
 from ooddetect.batch import StructureBatch
 from ooddetect.composition import composition_of, formulas
 from ooddetect.crystal.magpie import magpie_statistics
@@ -49,17 +49,23 @@ class Baseline:
     def seconds_per_structure(self, queries: StructureBatch, sample: int = 400) -> float:
         """Return the CPU time for a random sample of the queries, on one core."""
         queries = queries[np.random.default_rng(0).permutation(len(queries))[:sample]]
+        with warnings.catch_warnings(action="ignore"):
+            return seconds(self.prepared(queries)) / len(queries)
+
+    def prepared(self, queries: StructureBatch) -> Callable[[], object]:
+        """Return the work of examining these."""
         names = formulas(queries)
-        with warnings.catch_warnings(action="ignore"), threadpool_limits(1):
-            for name in set(names) - set(self._reduced):
-                self._reduced[name] = [reduced(as_pymatgen(self._training, row)) for row in self._rows[name]]
-            start = time.process_time()
+        for name in set(names) - set(self._reduced):
+            self._reduced[name] = [reduced(as_pymatgen(self._training, row)) for row in self._rows[name]]
+
+        def work() -> object:
             descriptors = [
                 self._examine(as_pymatgen(queries, row), self._reduced[name])
                 for row, name in enumerate(names)
             ]
-            self._neighbors.kneighbors((np.array(descriptors) - self._mean) / self._sigma)
-            return (time.process_time() - start) / len(queries)
+            return self._neighbors.kneighbors((np.array(descriptors) - self._mean) / self._sigma)
+
+        return work
 
     def _examine(self, structure: Structure, same_formula: list[Structure]) -> list[float]:
         with suppress(ValueError):  # Broken cells have no space group.

@@ -1,34 +1,36 @@
 """How time and memory grow with the atoms in a cell, and real large cells."""
 
 import sys
-import tempfile
-from pathlib import Path
+import tracemalloc
+from collections.abc import Callable
+from functools import partial
 
+import numba
 import numpy as np
 from pymatgen.core import Lattice, Structure
 
 import ooddetect
 from benchmarks import data
 from benchmarks.baseline import Baseline
-from benchmarks.measure import against, run, seconds, show
-from ooddetect.io.write import write_structures
+from benchmarks.measure import against, seconds, show
 from ooddetect.testing import transforms
 
 SIZES = {512: (4, 4, 4), 800: (4, 5, 5), 5120: (8, 8, 10)}
-# Kernels allocate outside Python's sight, so the resident peak is read, after resetting it.
-PROBE = """
-import re, sys, time, ooddetect
-profile, small, cell = ooddetect.load(sys.argv[1]), ooddetect.read(sys.argv[2]), ooddetect.read(sys.argv[3])
-profile.score(small, workers=1)
-status = lambda name: int(re.search(name + r":\\s+(\\d+)", open("/proc/self/status").read())[1]) / 1024
-open("/proc/self/clear_refs", "w").write("5")
-before, times = status("VmRSS"), []
-for _ in range(3):
-    start = time.process_time()
-    assert profile.score(cell, workers=1).error.isna().all()
-    times.append(time.process_time() - start)
-print(min(times), status("VmHWM") - before)
-"""
+
+
+def peak_bytes(work: Callable[[], object]) -> int:
+    """The most that a call allocates in Python, NumPy and the kernels. spglib and FAISS go unseen."""
+    tracemalloc.start()
+    work()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
+
+
+def sees_kernels() -> bool:
+    allocate = numba.njit(lambda count: np.ones(count, np.uint8).sum())
+    allocate(1)
+    return peak_bytes(lambda: allocate(1 << 20)) >= 1 << 20
 
 
 def salt(kind: str, size: tuple[int, int, int]) -> ooddetect.StructureBatch:
@@ -41,26 +43,22 @@ def salt(kind: str, size: tuple[int, int, int]) -> ooddetect.StructureBatch:
     return transforms.shaken(ooddetect.read(structure), np.random.default_rng(0), noise)
 
 
-def main(folder: Path) -> None:
+def main() -> None:
+    if not sees_kernels():
+        sys.exit("tracemalloc doesn't see what this numba allocates, so memory can't be measured.")
     training, queries = data.mp_holdout()
     profile = ooddetect.fit(training)
-    profile.save(folder / "p.ood")
-    write_structures(queries[:200], folder / "small.parquet")
+    profile.score(queries[:200], workers=1)
     for kind in ("perfect", "with 0.02 Å of noise", "warm (0.15 Å)", "with a vacancy"):
-        figures = {}
+        costs, peaks = {}, {}
         for atoms, size in SIZES.items():
-            write_structures(salt(kind, size), folder / "cell.parquet")
-            done = run(
-                sys.executable,
-                "-c",
-                PROBE,
-                *(folder / name for name in ("p.ood", "small.parquet", "cell.parquet")),
-            )
-            figures[atoms] = [float(word) for word in done.output.split()[:2]]
-        cells = "   ".join(
-            f"{atoms:,}: {time * 1e3:.0f} ms +{memory:.0f} MiB" for atoms, (time, memory) in figures.items()
-        )
-        show(f"rock salt, {kind}", f"{cells}   time ×{figures[5120][0] / figures[512][0]:.1f}")
+            score = partial(profile.score, salt(kind, size), workers=1)
+            if (error := score().error.dropna()).size:
+                sys.exit(f"{atoms} atoms, {kind}: {error.iloc[0]}")
+            costs[atoms], peaks[atoms] = seconds(score, repeats=5), peak_bytes(score)
+        cells = [f"{n:,}: {costs[n] * 1e3:.1f} ms, {peaks[n] / 2**20:.2f} MiB" for n in SIZES]
+        growth = f"time ×{costs[5120] / costs[512]:.1f}, memory ×{peaks[5120] / peaks[512]:.1f}"
+        show(f"rock salt, {kind}", "   ".join([*cells, growth]))
 
     large = ooddetect.read(sorted(data.path_of("large").glob("*.cif")))
     times = np.array(
@@ -76,5 +74,4 @@ def main(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as temporary:
-        main(Path(temporary))
+    main()

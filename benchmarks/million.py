@@ -10,7 +10,7 @@ import numpy as np
 
 import ooddetect
 from benchmarks import data
-from benchmarks.measure import OODDETECT, run, seconds, show
+from benchmarks.measure import OODDETECT, Run, run, seconds, show
 from ooddetect import ragged
 from ooddetect.batch import StructureBatch
 from ooddetect.elements import MAGPIE_PROPERTIES, MAGPIE_TABLE
@@ -57,14 +57,20 @@ def main(folder: Path) -> None:
         opened, size = time.perf_counter() - start, (folder / "large.ood").stat().st_size / 2**30
         show(
             f"fit {profile.size:,}",
-            f"{fits[-1].wall:8.1f} s    peak {fits[-1].peak_mib / 1024:.2f} GiB, "
-            f"file {size:.2f} GiB, opens in {opened:.2f} s",
+            f"{fits[-1].wall:8.1f} s    {memory(fits[-1])}, file {size:.2f} GiB, opens in {opened:.2f} s",
         )
         cost = seconds(lambda profile=profile: profile.score(queries, workers=1))
         show("  score against it", f"{cost / len(queries) * 1e3:8.3f} ms   {cost / usual:.2f} times")
         for name, sample in (("the MP holdout", queries[::8]), ("generated", data.load("generated")[::4])):
             show(f"  recall of the 5 nearest, for {name}", f"{recall(profile, sample):8.4f}")
+    write_structures(queries[:1000], folder / "more.parquet")
+    update = run(*OODDETECT, "fit", "--update", folder / "more.parquet", "-o", folder / "large.ood")
+    show("  add 1,000 to it", f"{update.wall:8.1f} s    {memory(update)}")
     show("growth of the fit time", f"{fits[1].wall / fits[0].wall:8.1f} times")
+
+
+def memory(done: Run) -> str:
+    return f"peak {done.own_mib / 1024:.2f} GiB of its own and {done.peak_mib / 1024:.2f} with mapped files"
 
 
 def recall(profile: ooddetect.Profile, queries: StructureBatch) -> float:
