@@ -1,15 +1,15 @@
 """Columns that order entries in time: numbers, such as years and steps, or ISO dates."""
 
 import re
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
-import pandas as pd
 
 from ooddetect.batch import StructureBatch
 from ooddetect.splits.plan import SplitError
 from ooddetect.splits.schemes import Ordered
 
-EPOCH, SECOND = pd.Timestamp(0, tz="UTC"), pd.Timedelta(seconds=1)
+EPOCH, SECOND = datetime.fromtimestamp(0, UTC), timedelta(seconds=1)
 DATE_WORDS = {"year", "date", "created"}
 
 
@@ -25,6 +25,8 @@ def as_numbers(batch: StructureBatch, column: str) -> np.ndarray:
     """Return numbers as they are, and dates in seconds; NaN where there is no value."""
     if batch.columns[column].dtype != object:
         return batch.quantity(column)
+    import pandas as pd
+
     texts = batch.labels(column)
     moments = pd.to_datetime(texts, format="ISO8601", utc=True, errors="coerce")
     for row in np.flatnonzero(moments.isna() & batch.states(column))[:1]:
@@ -33,6 +35,8 @@ def as_numbers(batch: StructureBatch, column: str) -> np.ndarray:
 
 
 def timeline(batch: StructureBatch, column: str) -> Ordered:
+    import pandas as pd
+
     is_text = batch.columns[column].dtype == object
 
     def show(value: float) -> str:

@@ -116,16 +116,16 @@ def _atoms(block: Block, lattice: np.ndarray, formula: Formula) -> tuple[Atoms, 
     types = block.texts("_atom_site_type_symbol") or blank
     flags = block.texts("_atom_site_calc_flag") or blank
     occupancies = block.numbers("_atom_site_occupancy", unstated=1.0) or [1.0] * len(labels)
-    numbers, shares, coords = [], [], []
+    numbers, rows = [], []  # A list for each atom would set off the garbage collector.
     implies_hydrogen = any(count > 0 for count in block.numbers("_atom_site_attached_hydrogens"))
-    for label, symbol, flag, share, *position in zip(labels, types, flags, occupancies, *axes, strict=True):
+    listed = zip(labels, types, flags, occupancies, map(math.hypot, *axes), strict=True)
+    for row, (label, symbol, flag, share, reach) in enumerate(listed):
         if share == 0 or flag.lower() == "dum":  # a ring's centre, or hydrogen that is only counted
             continue
         number = _element(symbol or label, bool(symbol), formula)
-        if math.hypot(*position) < _ABSURD:
+        if reach < _ABSURD:
             numbers.append(number)
-            shares.append(share)
-            coords.append(position)
+            rows.append(row)
             implies_hydrogen |= not formula and number == 8 and bool(_HOLDS_HYDROGEN.match(label))
         elif number == 1:  # Hydrogen is often listed without having been located.
             implies_hydrogen = True
@@ -133,7 +133,7 @@ def _atoms(block: Block, lattice: np.ndarray, formula: Formula) -> tuple[Atoms, 
             raise InputError(f"atom {label} has no readable coordinates. Give three numbers, or remove it.")
     if not numbers:
         raise InputError(_NO_ATOMS)
-    points = np.array(coords)
+    points, shares = np.array(axes).T.take(rows, axis=0), [occupancies[row] for row in rows]
     return Atoms(numbers, shares, points @ np.linalg.inv(lattice) if cartesian else points), implies_hydrogen
 
 

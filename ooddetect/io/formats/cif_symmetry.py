@@ -74,10 +74,10 @@ def fill_cell(lattice: np.ndarray, atoms: Atoms, operations: Operations) -> Entr
     images = _images(lattice, atoms, operations)
     shifted = images + _GRID_SHIFT
     keys = (np.floor((shifted - np.floor(shifted)) * _GRID) @ _GRID_WEIGHTS).astype(np.int64)
-    orbits: dict[int, list[int]] = defaultdict(list)
-    for atom, key in enumerate(keys.min(axis=1).tolist()):
-        orbits[key].append(atom)
-    if len(orbits) < count:
+    least, orbits = keys.min(axis=1).tolist(), defaultdict[int, list[int]](list)
+    if shares_sites := len(set(least)) < count:
+        for atom, key in enumerate(least):
+            orbits[key].append(atom)
         leaders = [members[0] for members in orbits.values()]
         images, keys = images[leaders], keys[leaders]
     # Sorting each atom's keys with the operation's number appended finds the first image at each position.
@@ -91,7 +91,7 @@ def fill_cell(lattice: np.ndarray, atoms: Atoms, operations: Operations) -> Entr
         _require_fit(lattice, operations)
     coords = images[orbit, operation[is_first]]
     coords -= np.floor(coords)
-    if len(orbits) == count:
+    if not shares_sites:
         return Entry(lattice, np.array(atoms.numbers)[orbit], coords, np.array(atoms.shares)[orbit])
     held = [_occupants(members, atoms) for members in orbits.values()]
     slots, offsets = ragged.select_rows(ragged.offsets_from_counts([len(site) for site in held]), orbit)
