@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ooddetect import ragged, records
+from ooddetect import records
 from ooddetect.detectors.base import Detector
 from ooddetect.detectors.composition import CompositionDetector
 from ooddetect.detectors.condition import ConditionDetector
@@ -44,13 +44,12 @@ class Judge:
 
     def score(self, rows: np.ndarray) -> Columns:
         features = self._features(rows)
-        return {
-            name: values for d in self.detectors for name, values in detector_columns(d, features).items()
-        }
+        columns = (column for d in self.detectors for column in detector_columns(d, features).items())
+        return {name: np.asarray(values) for name, values in columns}
 
     def _features(self, rows: np.ndarray) -> Features:
         whole = self._entries.features
-        known = {feature.name: _take(whole[feature], rows) for feature in features_of(self.detectors)}
+        known = {feature.name: records.take(whole[feature], rows) for feature in features_of(self.detectors)}
         return Features(whole.batch[rows], known, self._entries.threads)
 
 
@@ -76,13 +75,4 @@ def isolate(fold: Fold, judge: Judge, scores: Columns, shifted: str) -> Columns:
     isolated = keep("test", scores, "out")
     if len(control := fold.rows("val")):
         keep("val", judge.score(control), "in")
-    return {name: np.asarray(values)[isolated] for name, values in scores.items()}
-
-
-def _take(value: Any, rows: np.ndarray) -> Any:
-    if isinstance(value, np.ndarray):
-        return value[rows]
-    if value._fields[0] != "offsets":
-        return type(value)(*(field[rows] for field in value))
-    kept, offsets = ragged.select_rows(value.offsets, rows)
-    return type(value)(offsets, *(field[kept] for field in value[1:]))
+    return {name: values[isolated] for name, values in scores.items()}
