@@ -46,13 +46,13 @@ def formulas_of(composition: Composition) -> list[str | None]:
 
 def _formula(numbers: list[int], amounts: list[float]) -> str | None:
     whole = list(map(round, amounts))
-    if whole == amounts or all(
-        n and abs(amount - n) <= 1e-4 for n, amount in zip(whole, amounts, strict=True)
-    ):
+    if whole == amounts:
         divisor = math.gcd(*whole)
+        shown = [str(n // divisor) for n in whole]
     else:
-        divisor = 1
-    shown = [f"{round(amount / divisor, 4):.10g}" for amount in amounts]
+        nearly = all(n and abs(amount - n) <= 1e-4 for n, amount in zip(whole, amounts, strict=True))
+        divisor = math.gcd(*whole) if nearly else 1
+        shown = [f"{round(amount / divisor, 4):.10g}" for amount in amounts]
     return (
         "".join([SYMBOLS[z] + ("" if n == "1" else n) for z, n in zip(numbers, shown, strict=True)]) or None
     )

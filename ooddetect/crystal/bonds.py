@@ -6,7 +6,7 @@ import numpy as np
 
 from ooddetect import ragged
 from ooddetect.crystal.cells import KINDS_PER_MIX, Cells
-from ooddetect.crystal.jit import kernel
+from ooddetect.crystal.jit import kernel, unsigned
 from ooddetect.crystal.neighbors import Neighbors, nearest_distances, neighbors_within
 from ooddetect.crystal.vectors import add, dot, inverse, matrix, put, rounded, row, subtract, times
 
@@ -66,33 +66,37 @@ def bonds_of(around: Surroundings) -> Bonds:
 @kernel
 def _find_bonds(around: Surroundings, cell_of: np.ndarray, out: Bonds) -> None:
     cells, (offsets, hits), nearest, split, _ = around
-    close, count = np.empty(2 * len(hits) + 1, np.int64), 0
+    most, count = 1, 0
+    for site in range(len(nearest)):
+        most = max(most, offsets[site + 1] - offsets[site])
+    close, thirds = np.empty(most, np.int64), np.empty((most, 4))
     for site in range(len(nearest)):
         first = cells.offsets[cell_of[site]]
         to_fractional = inverse(matrix(cells.lattices[cell_of[site]]))
         candidates, longest = 0, 0.0
-        for hit in range(offsets[site], offsets[site + 1]):
-            other = first + int(hits[hit, 4])
-            limit = LONGEST_BOND * max(nearest[site], nearest[other])
-            close[candidates] = hit
-            if min(split[site], split[other]) ** 2 < hits[hit, 3] <= limit**2:
-                candidates, longest = candidates + 1, max(longest, hits[hit, 3])
-        screens = candidates
-        for hit in range(offsets[site], offsets[site + 1]):
-            if hits[hit, 3] < SCREENING**2 * longest:
-                close[screens] = hit
-                screens += 1
-        for hit in close[:candidates]:
-            vector, limit = row(hits, hit), SCREENING**2 * hits[hit, 3]
-            for third in close[candidates:screens]:
-                gap = subtract(vector, row(hits, third))
-                if hits[third, 3] < limit and dot(gap, gap) < limit:
-                    break
-            else:
-                other = first + int(hits[hit, 4])
-                apart = subtract(row(cells.coords, site), row(cells.coords, other))
-                out.sites[count] = other
-                put(out.images, count, rounded(add(times(vector, to_fractional), apart)))
+        own = hits[offsets[site] : offsets[site + 1]]
+        for hit in range(len(own)):
+            other, square = unsigned(first + int(own[hit, 4])), own[hit, 3]
+            apart, limit = min(split[site], split[other]), LONGEST_BOND * max(nearest[site], nearest[other])
+            within = (apart**2 < square) & (square <= limit**2)
+            close[unsigned(candidates)] = hit
+            candidates, longest = candidates + within, max(longest, square if within else 0.0)
+        screens = 0
+        for hit in range(len(own)):
+            put(thirds, unsigned(screens), row(own, hit))
+            thirds[unsigned(screens), 3] = own[hit, 3]
+            screens += own[hit, 3] < SCREENING**2 * longest
+        for candidate in range(candidates):
+            hit = close[candidate]
+            vector, limit, screened = row(own, hit), SCREENING**2 * own[hit, 3], False
+            for third in range(screens):
+                gap = subtract(vector, row(thirds, third))
+                screened |= max(thirds[third, 3], dot(gap, gap)) < limit
+            if not screened:
+                end = first + int(own[hit, 4])
+                offset = subtract(row(cells.coords, site), row(cells.coords, end))
+                out.sites[count] = end
+                put(out.images, count, rounded(add(times(vector, to_fractional), offset)))
                 put(out.vectors, count, vector)
                 count += 1
         out.offsets[site + 1] = count

@@ -18,14 +18,17 @@ def site_costs(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return costs
 
 
+def edit_shares(a: Graphs, b: Graphs) -> np.ndarray:
+    """Return the share of sites that goes between each neighbourhood of one graph and each of another."""
+    flows = edit_plan(a, 0, b, 0, 1.0)[1]
+    return flows.reshape(len(a.weights), len(b.weights)) / flows.sum()
+
+
 @kernel
 def edit_plan(a: Graphs, i: int, b: Graphs, j: int, enough: float) -> tuple[float, np.ndarray]:
-    """Return the distance between two graphs, and the share of sites that goes between each neighbourhood.
-
-    A distance over `enough` may be given as infinity.
-    """
+    """Return the distance between two graphs, and the flow on each route. Over `enough` it may be infinite."""
     m, n = a.offsets[i + 1] - a.offsets[i], b.offsets[j + 1] - b.offsets[j]
-    supplies, demands = np.empty(m, np.int64), np.empty(n, np.int64)
+    supplies, demands, flows = np.empty(m, np.int64), np.empty(n, np.int64), np.empty(m * n, np.int64)
     routes = Routes(np.empty(m + 1, np.int64), np.empty(m * n, np.int64), np.empty(m * n))
     a_sites, b_sites = total_weight(a, i), total_weight(b, j)
     routes.offsets[0] = 0
@@ -34,18 +37,19 @@ def edit_plan(a: Graphs, i: int, b: Graphs, j: int, enough: float) -> tuple[floa
             (source + 1) * n,
             a.weights[a.offsets[i] + source] * b_sites,
         )
-        for sink in range(n):
-            routes.sinks[source * n + sink] = sink
-            routes.costs[source * n + sink] = site_cost(
-                a.counts, a.offsets[i] + source, b.counts, b.offsets[j] + sink
-            )
+    # Every sink pays its cheapest route whatever the plan. With that taken off, a hopeless plan shows sooner.
+    paid = 0.0
     for sink in range(n):
-        demands[sink] = b.weights[b.offsets[j] + sink] * a_sites
-    flows, shares = np.empty(m * n, np.int64), np.empty((m, n))
-    total = transport(routes, supplies, demands, flows, enough * a_sites * b_sites)
-    for route in range(m * n):
-        shares[route // n, route % n] = flows[route] / (a_sites * b_sites)
-    return total / (a_sites * b_sites), shares
+        demands[sink], cheapest = b.weights[b.offsets[j] + sink] * a_sites, 1.0
+        for source in range(m):
+            cost = site_cost(a.counts, a.offsets[i] + source, b.counts, b.offsets[j] + sink)
+            routes.sinks[source * n + sink], routes.costs[source * n + sink] = sink, cost
+            cheapest = min(cheapest, cost)
+        for source in range(m):
+            routes.costs[source * n + sink] -= cheapest
+        paid += cheapest * demands[sink]
+    total = paid + transport(routes, supplies, demands, flows, enough * a_sites * b_sites - paid)
+    return total / (a_sites * b_sites), flows
 
 
 @leaf

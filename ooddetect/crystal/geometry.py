@@ -9,7 +9,7 @@ import numpy as np
 
 from ooddetect import ragged
 from ooddetect.crystal.bonds import RADIAL_RANGE, Bonds, Surroundings
-from ooddetect.crystal.jit import kernel
+from ooddetect.crystal.jit import kernel, unsigned
 from ooddetect.crystal.vectors import add, dot, norm, row, scale
 from ooddetect.elements import COVALENT_RADII, ELECTRONEGATIVITIES
 
@@ -105,21 +105,24 @@ def _describe_neighbors(
     units: np.ndarray,
     out: np.ndarray,
 ) -> None:
+    radial = np.empty(RADIAL_BINS + 2)  # The last two take what lies beyond the range.
     for site in range(len(units)):
         total = charge = like = 0.0
-        for hit in range(offsets[site], offsets[site + 1]):
-            other, length = firsts[site] + int(hits[hit, 4]), math.sqrt(hits[hit, 3])
-            valence = math.exp((radii[site] + radii[other] - length) / SOFTNESS_ANGSTROM)
+        own, per_unit = hits[offsets[site] : offsets[site + 1]], 1 / units[site]
+        radial[:] = 0
+        for hit in range(len(own)):
+            other, length = unsigned(firsts[site] + int(own[hit, 4])), math.sqrt(own[hit, 3])
+            valence = math.exp((radii[site] + radii[other] - length) * (1 / SOFTNESS_ANGSTROM))
             total, charge = total + valence, charge + valence * (pull[other] - pull[site])
             like += valence * (numbers[other] == numbers[site])
             # A neighbour is shared between its two nearest bins, so that the result moves smoothly with it.
-            distance = max(length / units[site], RADIAL_START)
+            distance = max(length * per_unit, RADIAL_START)
             place = (distance - RADIAL_START) * (RADIAL_BINS / (RADIAL_RANGE - RADIAL_START))
-            low, weight = int(place), 1 / distance**2
-            if low < RADIAL_BINS:
-                out[site, RADIAL + low] += (low + 1 - place) * weight
-            if low + 1 < RADIAL_BINS:
-                out[site, RADIAL + low + 1] += (place - low) * weight
+            low, weight = min(int(place), RADIAL_BINS), 1 / distance**2
+            radial[unsigned(low)] += (low + 1 - place) * weight
+            radial[unsigned(low + 1)] += (place - low) * weight
+        for low in range(RADIAL_BINS):
+            out[site, RADIAL + low] = radial[low]
         out[site, VALENCE], out[site, CHARGE] = math.log(total + 0.05), math.tanh(charge / 4)
         out[site, LIKE_SHARE] = like / (total + 1e-9)
 

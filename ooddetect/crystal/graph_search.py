@@ -7,7 +7,7 @@ import numpy as np
 
 from ooddetect.crystal.edit_distance import edit_plan, site_cost, site_costs, total_weight
 from ooddetect.crystal.hashing import hashed
-from ooddetect.crystal.jit import helper, kernel, leaf
+from ooddetect.crystal.jit import helper, kernel, leaf, unsigned
 from ooddetect.crystal.shells import Graphs, packed
 
 LANDMARKS = 64
@@ -99,7 +99,7 @@ def _bounds(graphs: Graphs, band: np.ndarray, queries: Graphs, query: int, enoug
         while stop < len(band) and filled < BLOCK:
             for kind in range(graphs.offsets[band[stop]], graphs.offsets[band[stop] + 1]):
                 for k in range(6):
-                    counts[k, filled] = graphs.counts[kind, k]
+                    counts[k, unsigned(filled)] = graphs.counts[unsigned(kind), k]
                 filled += 1
             stop += 1
         _block_costs(own, counts, filled, costs)
@@ -148,8 +148,8 @@ def _dual_bound(
     """
     rows, size, own_sites, sites, theirs_first = len(own_weights), last - first, 0, 0, 0.0
     for kind in range(size):
-        sites += weights[first + kind]
-        theirs_first += weights[first + kind] * costs[rows, column + kind]
+        weight = weights[unsigned(first + kind)]
+        sites, theirs_first = sites + weight, theirs_first + weight * costs[rows, unsigned(column + kind)]
         prices[kind] = 1.0
     theirs_first /= sites
     if theirs_first > enough + FLOAT32_SLACK:
@@ -159,17 +159,15 @@ def _dual_bound(
     ours_first = 0.0
     for index in range(rows):
         cheapest = left = np.float32(1)
-        for kind in range(column, column + size):
-            cheapest, left = (
-                min(cheapest, costs[index, kind]),
-                min(left, costs[index, kind] - costs[rows, kind]),
-            )
-        ours_first += own_weights[index] * cheapest / own_sites
-        theirs_first += own_weights[index] * left / own_sites
+        for kind in range(size):
+            cost = costs[index, unsigned(column + kind)]
+            cheapest, left = min(cheapest, cost), min(left, cost - costs[rows, unsigned(column + kind)])
+        share = own_weights[index] / own_sites
+        ours_first, theirs_first = ours_first + share * cheapest, theirs_first + share * left
         if max(ours_first, theirs_first) > enough + FLOAT32_SLACK:
             return max(ours_first, theirs_first)
         for kind in range(size):
-            prices[kind] = min(prices[kind], costs[index, column + kind] - cheapest)
+            prices[kind] = min(prices[kind], costs[index, unsigned(column + kind)] - cheapest)
     for kind in range(size):
         ours_first += weights[first + kind] * prices[kind] / sites
     return max(ours_first, theirs_first)
@@ -207,7 +205,7 @@ def _search(
             if low <= STEPS * least + 1:
                 high, size = min(high, int(STEPS * least) + 2), 0
                 for graph in range(count):
-                    band[size] = graph
+                    band[unsigned(size)] = graph
                     size += (low <= steps[graph]) & (steps[graph] < high)
                 for graph, bound in zip(band[:size], _bounds(graphs, band[:size], queries, query, least)):  # noqa: B905
                     waiting[queued], bounds[queued] = graph, bound

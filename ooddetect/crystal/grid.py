@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ooddetect.crystal.cells import Cell
-from ooddetect.crystal.jit import helper, integer, leaf
+from ooddetect.crystal.jit import helper, integer, leaf, lowest_bit, unsigned
 from ooddetect.crystal.lattice import fractional_reach, spacing
-from ooddetect.crystal.vectors import Matrix, Vector, dot, put, row, times, wrapped
+from ooddetect.crystal.sieve import MAX_REACH, build_sieve, sifted
+from ooddetect.crystal.vectors import Matrix, Vector, add, dot, put, rounded, row, subtract, times, wrapped
 
 ANY_KIND = -1
 BIN_WIDTH = 1.4  # in (V/N)^⅓: about three sites a bin
@@ -21,6 +22,7 @@ class Grid(NamedTuple):
     shape: tuple[int, int, int]
     starts: np.ndarray  # (bins + 1,)
     entries: np.ndarray  # (sites, 5): fractional position, kind, site
+    sieve: np.ndarray  # over the entries
 
 
 class Sphere(NamedTuple):
@@ -54,7 +56,7 @@ def build_grid(cell: Cell) -> Grid:
         put(entries, starts[index], position)
         entries[starts[index], 3], entries[starts[index], 4] = cell.kinds[site], site
         starts[index] += 1
-    return Grid(shape, starts, entries)
+    return Grid(shape, starts, entries, build_sieve(entries))
 
 
 @leaf
@@ -84,11 +86,48 @@ def sites_near(grid: Grid, point: Vector, within: Sphere, kind: int, hits: np.nd
 
     A hit is the vector to it, its squared length and the site. Hits past the end are counted, not stored.
     """
-    (na, nb, nc), starts, entries = grid
+    if kind != ANY_KIND and grid.sieve.shape[1] and max(within.reach) < MAX_REACH:
+        return _from_sieve(grid.sieve, grid.entries, point, within, kind, hits, count)
+    return _from_bins(grid, point, within, kind, hits, count)
+
+
+@leaf
+def _from_sieve(
+    sieve: np.ndarray,
+    entries: np.ndarray,
+    point: Vector,
+    within: Sphere,
+    kind: int,
+    hits: np.ndarray,
+    count: int,
+) -> int:
+    for word in range(sieve.shape[1]):
+        bits = sifted(sieve, word, kind, point, within.reach)
+        while bits:
+            entry, bits = 64 * word + lowest_bit(bits), bits & (bits - np.uint64(1))
+            if entries[entry, 3] == kind:
+                offset = subtract(row(entries, entry), point)
+                count = _append(subtract(offset, rounded(offset)), entries[entry, 4], within, hits, count)
+    return count
+
+
+@leaf
+def _append(offset: Vector, site: float, within: Sphere, hits: np.ndarray, count: int) -> int:
+    """Write a hit, and count it if it is within the sphere. That is quicker than asking first."""
+    vector = times(offset, within.lattice)
+    square = dot(vector, vector)
+    if count < len(hits):
+        put(hits, unsigned(count), vector)
+        hits[unsigned(count), 3], hits[unsigned(count), 4] = square, site
+    return count + (square <= within.radius**2)
+
+
+@leaf
+def _from_bins(grid: Grid, point: Vector, within: Sphere, kind: int, hits: np.ndarray, count: int) -> int:
+    (na, nb, nc), starts, entries, _ = grid
     a, x, a_steps = _span(point[0], within.reach[0], na)
     b_first, y_first, b_steps = _span(point[1], within.reach[1], nb)
     c_first, z_first, c_steps = _span(point[2], within.reach[2], nc)
-    limit = within.radius**2
     for _ in range(a_steps):
         b, y = b_first, y_first
         for _ in range(b_steps):
@@ -97,15 +136,9 @@ def sites_near(grid: Grid, point: Vector, within: Sphere, kind: int, hits: np.nd
             while remaining > 0:  # Bins along c are contiguous up to the cell's edge.
                 run = min(remaining, nc - c)
                 for entry in range(starts[column + c], starts[column + c + run]):
-                    if kind != ANY_KIND and entries[entry, 3] != kind:
-                        continue
-                    offset = entries[entry, 0] + x, entries[entry, 1] + y, entries[entry, 2] + z
-                    vector = times(offset, within.lattice)
-                    square = dot(vector, vector)
-                    if count < len(hits):
-                        put(hits, count, vector)
-                        hits[count, 3], hits[count, 4] = square, entries[entry, 4]
-                    count += square <= limit
+                    if kind == ANY_KIND or entries[unsigned(entry), 3] == kind:
+                        offset = add(row(entries, unsigned(entry)), (x, y, z))
+                        count = _append(offset, entries[unsigned(entry), 4], within, hits, count)
                 c, z, remaining = 0, z + 1, remaining - run
             b, y = (b + 1, y) if b + 1 < nb else (0, y + 1)
         a, x = (a + 1, x) if a + 1 < na else (0, x + 1)

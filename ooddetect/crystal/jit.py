@@ -17,6 +17,17 @@ integer = cast(Callable[[Any], int], np.int64)
 unsigned = cast(Callable[[Any], int], np.uint64)
 
 
+@numba.extending.intrinsic
+def _count_trailing_zeros(_: Any, bits: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], context.get_constant(numba.boolean, False))
+
+    return numba.int64(numba.uint64), generate
+
+
+lowest_bit = cast(Callable[[np.uint64], int], _count_trailing_zeros)  # its position, in a kernel
+
+
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL."""
     options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}

@@ -6,7 +6,7 @@ import numpy as np
 
 from ooddetect.crystal.cells import Cells, cell_at
 from ooddetect.crystal.grid import ANY_KIND, build_grid, sites_near, sphere
-from ooddetect.crystal.jit import integer, kernel
+from ooddetect.crystal.jit import integer, kernel, unsigned
 from ooddetect.crystal.lattice import spacing
 from ooddetect.crystal.vectors import put, row
 from ooddetect.errors import WorkLimitError
@@ -90,12 +90,9 @@ def _nearest(cells: Cells, ignored: np.ndarray, distances: np.ndarray) -> None:
                     hits = np.empty((2 * count, 5))
                     continue
                 for hit in range(count):
-                    other = first + int(hits[hit, 4])
-                    if (
-                        hits[hit, 3]
-                        > max(min(ignored[first + site], ignored[other]), SAME_POINT_ANGSTROM) ** 2
-                    ):
-                        least = min(least, hits[hit, 3])
+                    other, square = unsigned(first + int(hits[hit, 4])), hits[hit, 3]
+                    apart = max(min(ignored[first + site], ignored[other]), SAME_POINT_ANGSTROM)
+                    least = min(least, square if square > apart**2 else np.inf)
                 if least < np.inf:
                     break
                 within = sphere(cell.lattice, 1.5 * within.radius)

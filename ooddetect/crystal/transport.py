@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ooddetect.crystal.jit import helper
+from ooddetect.crystal.jit import helper, unsigned
 
 
 class Routes(NamedTuple):
@@ -55,9 +55,10 @@ def transport(
                         reached_count += 1
                     route = next_into[route]
                 for source in reached[expanded:reached_count]:
+                    price = source_price[source]
                     for route in range(offsets[source], offsets[source + 1]):
-                        to = sinks[route]
-                        through = radius + max(0.0, costs[route] - source_price[source] - sink_price[to])
+                        to, cost = unsigned(sinks[unsigned(route)]), costs[unsigned(route)]
+                        through = radius + max(0.0, cost - price - sink_price[to])
                         if through < distance[to]:
                             if distance[to] == math.inf:
                                 seen[seen_count] = to
@@ -66,11 +67,12 @@ def transport(
                 expanded = reached_count
                 if settled == seen_count:
                     return math.inf
-                for rank in range(settled + 1, seen_count):
-                    if distance[seen[rank]] < distance[seen[settled]]:
-                        seen[rank], seen[settled] = seen[settled], seen[rank]
-                sink = seen[settled]
-                radius = distance[sink]
+                nearest, radius = settled, math.inf
+                for rank in range(settled, seen_count):
+                    through = distance[unsigned(seen[unsigned(rank)])]
+                    nearest, radius = (rank if through < radius else nearest), min(radius, through)
+                sink = seen[nearest]
+                seen[nearest], seen[settled] = seen[settled], sink
                 settled += 1
 
             amount, source = min(supplies[start], demands[sink]), source_of[arrival[sink]]
@@ -90,9 +92,9 @@ def transport(
                 sink = sinks[undone[source]]
 
             unshipped -= amount * cheapest[start]
-            if total + unshipped > enough:
-                return math.inf
             source_price[start] += radius
+            if total + unshipped + supplies[start] * (source_price[start] - cheapest[start]) > enough:
+                return math.inf
             for source in reached[1:reached_count]:
                 source_price[source] += radius - distance[sinks[undone[source]]]
                 undone[source] = -1

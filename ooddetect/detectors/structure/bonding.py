@@ -4,7 +4,7 @@ import numpy as np
 
 from ooddetect import ragged, records
 from ooddetect.batch import StructureBatch
-from ooddetect.crystal.edit_distance import edit_plan, site_costs
+from ooddetect.crystal.edit_distance import edit_shares, site_costs
 from ooddetect.crystal.graph_search import GraphIndex, graph_keys, index_graphs, nearest_graphs
 from ooddetect.crystal.shells import SHELL_COUNTS
 from ooddetect.detectors.base import State
@@ -64,7 +64,7 @@ def explain(known: State, features: Features, training: StructureBatch) -> State
     index, own = records.from_dicts(GraphIndex, known["index"]), features[graphs]
     (graph,), _ = nearest_graphs(index, own)
     theirs = index.graphs.take(np.array([graph]))
-    shares = edit_plan(own, 0, theirs, 0, 1.0)[1]
+    shares = edit_shares(own, theirs)
     costs = shares * site_costs(own.counts, theirs.counts)
     edits = []
     for flat in np.argsort(-costs, axis=None, kind="stable")[: min(np.count_nonzero(costs), SHOWN_EDITS)]:
