@@ -40,7 +40,7 @@ def plan_options(
             "Of fastfood, dense, fastfood-orthonormal, dense-orthonormal.", "A,B", show_default="fastfood"
         ),
     ] = None,
-    epochs: Annotated[int | None, _training("Of each run.", "N", show_default="60")] = None,
+    epochs: Annotated[int | None, _training("Of each run.", "N", show_default="40")] = None,
     batch_size: Annotated[int | None, _training("Crystals a step.", "N", show_default="128")] = None,
     learning_rate: Annotated[
         float | None, _training("The peak at d = D; it grows as (D/d)^¾.", "X", show_default="0.008")

@@ -41,7 +41,7 @@ class Plan:
     fractions: Sequence[float] = (1.0,)
     subsets: Sequence[str] = ("random",)
     projections: Sequence[str] = ("fastfood",)
-    epochs: int = 60
+    epochs: int = 40
     batch_size: int = 128
     learning_rate: float = 0.008
     direct_learning_rate: float | None = None

@@ -18,6 +18,8 @@ from ooddetect_subspace.models.parts import (
 LENGTH_FEATURES, LENGTH_GAMMA = 80, 9.875
 ANGLE_FEATURES, ANGLE_GAMMA = 40, 19.5
 EMBEDDING_FEATURES = 64
+# In a subspace, Adam can't give each layer its own step, and the last one's gradient would set them all.
+OUTPUT_SCALE = 0.2
 
 
 def _dense(inputs: int, outputs: int) -> nn.Module:
@@ -86,4 +88,4 @@ class ALIGNN(Network):
             graphs.bond_sites,
             graphs.bond_counts,
         )
-        return self.head(mean_over_atoms(sites, graphs)).squeeze(1)
+        return OUTPUT_SCALE * self.head(mean_over_atoms(sites, graphs)).squeeze(1)

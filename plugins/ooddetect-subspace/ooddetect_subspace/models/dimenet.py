@@ -17,6 +17,7 @@ from ooddetect_subspace.models.parts import Network, all_cosines, all_lengths, m
 RADIAL, SPHERICAL, BASIS_EMBEDDING = 6, 7, 8
 ENVELOPE_POWER = 6
 OUTPUT_LAYERS = 3
+OUTPUT_SCALE = 0.1  # as for ALIGNN
 
 
 def _bessel_roots() -> np.ndarray:
@@ -128,4 +129,4 @@ class DimeNetPlusPlus(Network):
         )
         sites = self.first_output(bonds, radial, graphs)
         sites = sites + self.second_output(self.interaction(bonds, radial, spherical, graphs), radial, graphs)
-        return mean_over_atoms(sites, graphs).squeeze(1)
+        return OUTPUT_SCALE * mean_over_atoms(sites, graphs).squeeze(1)
