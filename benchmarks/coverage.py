@@ -17,7 +17,7 @@ from benchmarks.million import derived
 from ooddetect.batch import StructureBatch
 from ooddetect.coverage.diversity import diverse_order
 from ooddetect.coverage.stored import training_features
-from ooddetect.evaluation.baselines import _ladder
+from ooddetect.evaluation.baselines import untuned_ladder
 from ooddetect.features.bonding import geometry
 from ooddetect.features.chemistry import magpie
 from ooddetect.io.write import write_structures
@@ -42,7 +42,7 @@ class Trial:
         self.clusters = [rows for rows in clusters if len(rows) >= MIN_CLUSTER]
         features = training_features(profile, [magpie, geometry], None)
         study = SimpleNamespace(features=features, settings=SimpleNamespace(seed=0), batch=self.batch[:1])
-        self.trees = _ladder(study)["geometry_trees"]
+        self.trees = untuned_ladder(study)["geometry_trees"]
 
     def figures(self, pool_rows: np.ndarray) -> list[float]:
         rows = self.pool.columns["row"][pool_rows].astype(int)

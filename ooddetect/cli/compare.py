@@ -75,10 +75,11 @@ def leakage(
     from ooddetect.comparison.jobs import leakage_table
 
     protect([train, test], output)
-    _compile_once()
+    terminal.compile_once()
     with batch_run(output, scheduler):
         known, tested = (
-            Collection(terminal.read_whole([path], reading), skip_errors, workers) for path in (train, test)
+            Collection.of(terminal.read_whole([path], reading), skip_errors, workers)
+            for path in (train, test)
         )
         shared = _shared_groups(known.batch, tested.batch, group) if group else None
         pairs = leakage_table(known, tested, tolerances or STANDARD)
@@ -112,7 +113,7 @@ def dedup(
     from ooddetect.io.write import write_structures
 
     protect(inputs, output, pairs, kept)
-    _compile_once()
+    terminal.compile_once()
     batch = terminal.read_whole(inputs, reading)
     with batch_run(output or pairs or kept, scheduler):
         found = Deduplication(batch, tolerances, skip_errors, workers)
@@ -134,13 +135,6 @@ def dedup(
     steps = ", ".join(f"{compared - count:,} at {name}" for name, count in groups.items())
     part = "" if compared == size else f", among the {compared:,} that are not large frames"
     terminal.say(f"Structures beyond the first of their group, by tolerance{part}: {steps}.")
-
-
-def _compile_once() -> None:
-    if terminal.note_first_run():
-        from ooddetect.features.warm_up import warm_up
-
-        warm_up()
 
 
 def _shared_groups(train: "StructureBatch", test: "StructureBatch", column: str) -> str:

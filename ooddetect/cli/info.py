@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Annotated
 
 from ooddetect.cli import terminal
-from ooddetect.cli.compare import _compile_once
 from ooddetect.cli.options import AsJson, ProfilePath, option, plugin_files, protect, shared_options
 
 
@@ -21,7 +20,7 @@ def info(
 
     protect([profile], report)
     opened = ooddetect.load(profile)
-    _compile_once()
+    terminal.compile_once()
     facts = opened.info()
     if report:
         from ooddetect.report import write_profile_page

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from ooddetect.cli import terminal
-from ooddetect.cli.compare import _compile_once, tolerance_options
+from ooddetect.cli.compare import tolerance_options
 from ooddetect.cli.options import (
     COMPUTING,
     Output,
@@ -63,7 +63,7 @@ def select(
 
     request = Request(count, method, seed)
     protect([*inputs, *reading.joined, *filter(None, [profile])], output, kept)
-    _compile_once()
+    terminal.compile_once()
     known = load(profile) if profile else None
     source = as_profile(inputs, vars(reading)) or terminal.read_whole(inputs, reading)
     given = source.training if isinstance(source, Profile) else source

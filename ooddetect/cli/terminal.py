@@ -107,6 +107,14 @@ def progress(label: str, total: int | None) -> Iterator[Callable[[int], None]]:
         yield lambda count: bar.advance(task, count)
 
 
+def compile_once() -> None:
+    """For commands that run the kernels in their own process."""
+    if note_first_run():
+        from ooddetect.features.warm_up import warm_up
+
+        warm_up()
+
+
 def note_first_run() -> bool:
     from ooddetect.crystal import cache
 

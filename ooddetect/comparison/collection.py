@@ -3,16 +3,16 @@
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
-from typing import TypeVar
+from typing import Self, TypeVar
 
 import numpy as np
 
 from ooddetect.batch import StructureBatch
 from ooddetect.comparison.catalog import catalog_of
 from ooddetect.comparison.disorder import Listing
-from ooddetect.comparison.forms import forms
+from ooddetect.comparison.forms import Forms, forms
 from ooddetect.comparison.frames import find_frames
-from ooddetect.comparison.grouping import groups_of
+from ooddetect.comparison.grouping import groups_of, representatives_of
 from ooddetect.comparison.search import Pairs, duplicates
 from ooddetect.crystal.tolerances import PRESETS, Tolerances
 from ooddetect.errors import WorkLimitError
@@ -25,15 +25,25 @@ _PLACE = "\0place"  # a column that no file can have
 
 
 class Collection:
-    """The usable structures of a batch, sorted by id so that no result depends on the input's order."""
+    def __init__(self, batch: StructureBatch, forms: Forms, threads: int) -> None:
+        self.batch, self._forms, self.threads = batch, forms, threads
+        self._listings: dict[Tolerances, Listing] = {}
 
-    def __init__(self, batch: StructureBatch, skip_errors: bool, threads: int) -> None:
+    @classmethod
+    def of(cls, batch: StructureBatch, skip_errors: bool, threads: int) -> Self:
+        """The usable structures of a batch, sorted by id so that no result depends on the input's order."""
         numbered = usable(needing_geometry(batch.with_columns({_PLACE: np.arange(len(batch))})), skip_errors)
         features = featurize(numbered[id_order(numbered)], [forms], skip_errors)
-        self.batch, self._forms, self.threads = features.batch, features[forms], threads
-        self.places = self.batch.columns[_PLACE]  # each one's row in the input
-        self.primitive_sizes = self._forms.cells.site_counts[self._forms.offsets[:-1]]
-        self._listings: dict[Tolerances, Listing] = {}
+        return cls(features.batch, features[forms], threads)
+
+    @property
+    def places(self) -> np.ndarray:
+        """Each one's row in the batch that `of` was given."""
+        return self.batch.columns[_PLACE]
+
+    @cached_property
+    def primitive_sizes(self) -> np.ndarray:
+        return self._forms.cells.site_counts[self._forms.offsets[:-1]]
 
     def listing(self, tolerances: Tolerances) -> Listing:
         if tolerances not in self._listings:
@@ -55,6 +65,14 @@ class Collection:
             listings = [self.listing(STANDARD).within(np.where(self.frames, -1, 0)), self.listing(STRICT)]
             return listings, groups_of(listings, self.threads)
         return [self.listing(tolerances or STANDARD)], self.groups(tolerances or STANDARD)
+
+    def kept(self, tolerances: Tolerances | None, among: np.ndarray) -> np.ndarray:
+        """Return which ones `dedup` keeps of those in the mask `among`. No two of them match."""
+        listings, groups = self.relation(tolerances)
+        # Each of the others is set apart, or it might stand for one that is wanted.
+        groups = np.where(among, groups, len(groups) + np.arange(len(groups)))
+        wanted = [listing.within(np.where(among, 0, -1)) for listing in listings]
+        return among & (representatives_of(wanted, groups) == np.arange(len(groups)))
 
     def pairs_with(self, other: "Collection", tolerances: Tolerances) -> Pairs:
         ours, theirs = self.listing(tolerances), other.listing(tolerances)

@@ -44,7 +44,8 @@ def leakage(
     """
     tolerances = asked_tolerances(preset, options) or STANDARD
     known, tested = (
-        Collection(read(source, **options), skip_errors, workers or all_cores()) for source in (train, test)
+        Collection.of(read(source, **options), skip_errors, workers or all_cores())
+        for source in (train, test)
     )
     return to_frame(leakage_table(known, tested, tolerances))
 
@@ -88,7 +89,7 @@ class Deduplication:
     def __init__(
         self, batch: StructureBatch, tolerances: Tolerances | None, skip_errors: bool, threads: int
     ) -> None:
-        self.collection = Collection(batch, skip_errors, threads)
+        self.collection = Collection.of(batch, skip_errors, threads)
         self._listings, self.groups = self.collection.relation(tolerances)
         self._tolerances = tolerances or (None if self.collection.frames.any() else STANDARD)
         self.spared_frames = 0 if tolerances else int(self.collection.frames.sum())

@@ -48,7 +48,7 @@ def triage_table(batch: StructureBatch, scores: pa.Table, by: str | None, thread
     valid = where("valid", True) & where("error", None)
     unique = np.zeros(len(batch), bool)
     if valid.any():
-        found, rows = Collection(batch[valid], False, threads), np.flatnonzero(valid)
+        found, rows = Collection.of(batch[valid], False, threads), np.flatnonzero(valid)
         rows = rows[found.places]
         groups = np.unique(found.groups(STANDARD) * len(labels) + classes[rows], return_inverse=True)[1]
         unique[rows] = representatives_of([found.listing(STANDARD)], groups) == np.arange(len(rows))

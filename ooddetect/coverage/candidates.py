@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from ooddetect.batch import StructureBatch
-from ooddetect.comparison.collection import STANDARD
+from ooddetect.comparison.collection import STANDARD, Collection
 from ooddetect.comparison.forms import forms
-from ooddetect.coverage.distinct import Compared, profile_tolerances
+from ooddetect.coverage.distinct import profile_tolerances
 from ooddetect.coverage.stored import training_features
 from ooddetect.crystal.nearest import PointIndex, index_points
 from ooddetect.crystal.tolerances import Tolerances
@@ -118,8 +118,8 @@ class Candidates:
         return PointIndex(index_points(self._scaler.apply(self._reference_blocks)))
 
     @cached_property
-    def _compared(self) -> Compared:
-        return Compared(self._features.batch, self._features[forms], self._threads)
+    def _compared(self) -> Collection:
+        return Collection(self._features.batch, self._features[forms], self._threads)
 
     def _in_training(self, known: Profile) -> np.ndarray:
         """As `leak_duplicate` says. Where either side has bare formulas, an equal formula may be one."""
@@ -130,7 +130,7 @@ class Candidates:
             batch, their_forms = detector.training, detector.known.catalog.forms
         else:
             batch, their_forms = known.training, training_features(known, [forms], self._workers)[forms]
-        pairs = self._compared.pairs_with(Compared(batch, their_forms, 1), self._tolerances or STANDARD)
+        pairs = self._compared.pairs_with(Collection(batch, their_forms, 1), self._tolerances or STANDARD)
         found = np.bincount(pairs.first, minlength=len(self.places)) > 0
         if self._tolerances is None and (frames := np.sum(found & self._compared.frames)):
             self.notices.append(

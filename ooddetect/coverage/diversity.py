@@ -14,7 +14,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from ooddetect.crystal.covering import cover_greedily
-from ooddetect.crystal.nearest import _one_thread
+from ooddetect.crystal.nearest import one_thread
 
 AXES = 48
 AXES_SAMPLE = 10_000
@@ -33,7 +33,7 @@ def diverse_order(
     `gaps` is each point's distance to the `known` many that are had already, if there are any.
     """
     # Other threads, or another of FAISS's routes, would round in another way.
-    with threadpool_limits(1), _one_thread(matrix_products=True):
+    with threadpool_limits(1), one_thread(matrix_products=True):
         sketches = _along_main_axes(points)
         if gaps is None:
             lengths = np.linalg.norm(sketches - sketches.mean(axis=0), axis=1)

@@ -10,9 +10,9 @@ import numpy as np
 
 from ooddetect import records
 from ooddetect.batch import StructureBatch
+from ooddetect.comparison.collection import Collection
 from ooddetect.comparison.forms import Forms
 from ooddetect.comparison.frames import find_frames
-from ooddetect.coverage.distinct import Compared
 from ooddetect.crystal.tolerances import Tolerances
 from ooddetect.elements import TABLE_SIZE
 from ooddetect.keys import hashed
@@ -35,12 +35,12 @@ def duplicate_share(batch: StructureBatch, forms: Forms, tolerances: Tolerances 
     """`basis` says whether the share is "exact", an "estimate" or a "lower bound"."""
     sampler = Sampler(batch, forms)
     if sampler.work(np.arange(len(batch))).sum() <= MAX_WORK:
-        kept = Compared(batch, forms, 1).kept(tolerances, np.ones(len(batch), bool))
+        kept = Collection(batch, forms, 1).kept(tolerances, np.ones(len(batch), bool))
         return {"share": float(np.mean(~kept)), "basis": "exact", "compared": len(batch)}
 
     sample = sampler.affordable()
     rows, context = sample.rows, sampler.rows(sample.draws, max(sample.members, FRAME_CONTEXT))
-    compared = Compared(batch[rows], records.take(forms, rows), 1)
+    compared = Collection(batch[rows], records.take(forms, rows), 1)
     compared.frames = find_frames(batch[context])[np.searchsorted(context, rows)]
     dropped = ~compared.kept(tolerances, np.ones(len(rows), bool))
     formulas, drawn = sampler.formulas[rows], sampler.formulas[sampler.order[: sample.draws]]

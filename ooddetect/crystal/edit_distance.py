@@ -26,7 +26,7 @@ def edit_shares(a: Graphs, b: Graphs) -> np.ndarray:
 
 @kernel
 def edit_plan(a: Graphs, i: int, b: Graphs, j: int, enough: float) -> tuple[float, np.ndarray]:
-    """Return the distance between two graphs, and the flow on each route. Over `enough` it may be infinite."""
+    """Return the distance between two graphs, which over `enough` may be infinite, and the flows."""
     m, n = a.offsets[i + 1] - a.offsets[i], b.offsets[j + 1] - b.offsets[j]
     supplies, demands, flows = np.empty(m, np.int64), np.empty(n, np.int64), np.empty(m * n, np.int64)
     routes = Routes(np.empty(m + 1, np.int64), np.empty(m * n, np.int64), np.empty(m * n))

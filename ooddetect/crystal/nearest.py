@@ -8,9 +8,10 @@ Among many points FAISS looks only in the clusters around a query, and the answe
 """
 
 import logging
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import faiss
 import numpy as np
@@ -26,6 +27,7 @@ DECIMALS = 6  # Descriptors are float32, so closer distances are ties.
 BLOCK_ROWS = 8192
 
 log = logging.getLogger(__name__)
+_switching, _thresholds = threading.Lock(), list[int]()
 
 
 def index_points(points: np.ndarray) -> dict[str, np.ndarray]:
@@ -39,6 +41,15 @@ def index_points(points: np.ndarray) -> dict[str, np.ndarray]:
         "axes": axes,
         "clusters": faiss.serialize_index(_cluster(_sketch(points, axes))),
     }
+
+
+class Candidates(NamedTuple):
+    """What FAISS found for some queries, nearest first, and padded with the point −1."""
+
+    rows: np.ndarray
+    sketches: np.ndarray
+    squares: np.ndarray  # (rows, candidates)
+    points: np.ndarray
 
 
 class PointIndex:
@@ -64,28 +75,22 @@ class PointIndex:
         nearest, distances = np.zeros((len(queries), k), np.int64), np.full((len(queries), k), np.inf)
         excluded = np.zeros((len(queries), 2), np.int64) if excluded is None else excluded
         sketches, pending, width = _sketch(queries, self._axes), np.arange(len(queries)), k + EXTRA_CANDIDATES
-        lengths, settled = np.square(sketches).sum(axis=1), np.zeros(len(queries), bool)
+        settled = np.zeros(len(queries), bool)
         while len(pending):
             width = min(width, len(self.points))
             for start in range(0, len(pending), step := 1 + 4_000_000 // width):
                 rows = pending[start : start + step]
-                bounds, candidates = self._candidates(sketches[rows], width)
-                bounds = (
-                    bounds.astype(np.float64) * (1 - FLOAT32_ERROR) - 2 * FLOAT32_ERROR * lengths[rows, None]
-                )
-                _rerank(self.points, queries, rows, candidates, bounds, excluded, nearest, distances)
-                settled[rows] = bounds[:, -1] > (distances[rows, -1] + 10.0**-DECIMALS) ** 2
-                settled[rows] |= (width == len(self.points)) | (candidates[:, -1] < 0)
-            pending, width = np.flatnonzero(~settled), 8 * width
+                found = Candidates(rows, sketches[rows], *self._candidates(sketches[rows], width))
+                _rerank(self.points, queries, found, excluded, nearest, distances, settled)
+            pending, width = (~settled).nonzero()[0], 8 * width
         return nearest, distances
 
     def _candidates(self, sketches: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
         if self._sketches is not None:
-            with _one_thread(matrix_products=len(sketches) > 3):
+            with one_thread(matrix_products=len(sketches) > 3):
                 return faiss.knn(sketches, self._sketches, count)
-        with _one_thread(
-            matrix_products=False
-        ):  # They round by batch, and would change which clusters are probed.
+        # Matrix products round by batch, and would change which clusters are probed.
+        with one_thread(matrix_products=False):
             return self._clusters.search(sketches, count)
 
 
@@ -94,10 +99,10 @@ def _sketch(points: np.ndarray, axes: np.ndarray) -> np.ndarray:
     sketches = np.empty((len(points), axes.shape[1] + 1), np.float32)
     for start in range(0, len(points), BLOCK_ROWS):
         exact = points[start : start + BLOCK_ROWS].astype(np.float64)
-        along = exact @ axes
-        sketches[start : start + BLOCK_ROWS, :-1] = along
-        sketches[start : start + BLOCK_ROWS, -1] = np.sqrt(
-            np.abs(np.square(exact).sum(1) - np.square(along).sum(1))
+        along, block = exact @ axes, sketches[start : start + BLOCK_ROWS]
+        block[:, :-1], block[:, -1] = (
+            along,
+            np.sqrt(np.abs(np.vecdot(exact, exact) - np.vecdot(along, along))),
         )
     return sketches
 
@@ -105,47 +110,57 @@ def _sketch(points: np.ndarray, axes: np.ndarray) -> np.ndarray:
 def _cluster(sketches: np.ndarray) -> Any:
     index: Any = faiss.index_factory(sketches.shape[1], f"IVF{int(4 * len(sketches) ** 0.5)},Flat")
     index.cp.niter, index.cp.max_points_per_centroid = 8, 64
-    with _one_thread(matrix_products=True):
+    with one_thread(matrix_products=True):
         index.train(sketches)
         index.add(sketches)
     return index
 
 
 @contextmanager
-def _one_thread(matrix_products: bool) -> Iterator[None]:
-    """`workers` decides how many cores are used. FAISS's own switch to matrix products comes far too late."""
-    threads, threshold = faiss.omp_get_max_threads(), faiss.cvar.distance_compute_blas_threshold
+def one_thread(matrix_products: bool) -> Iterator[None]:
+    """`workers` decides how many cores are used. FAISS's own switch to matrix products comes far too late.
+
+    That switch is the whole process's, so the last thread to leave puts it back.
+    """
+    threads = faiss.omp_get_max_threads()
     faiss.omp_set_num_threads(1)
-    faiss.cvar.distance_compute_blas_threshold = 1 if matrix_products else 2**30
+    with _switching:
+        _thresholds.append(faiss.cvar.distance_compute_blas_threshold)
+        faiss.cvar.distance_compute_blas_threshold = 1 if matrix_products else 2**30
     try:
         yield
     finally:
         faiss.omp_set_num_threads(threads)
-        faiss.cvar.distance_compute_blas_threshold = threshold
+        with _switching:
+            faiss.cvar.distance_compute_blas_threshold = _thresholds.pop()
 
 
 @kernel
 def _rerank(
     points: np.ndarray,
     queries: np.ndarray,
-    rows: np.ndarray,
-    candidates: np.ndarray,
-    bounds: np.ndarray,
+    found: Candidates,
     excluded: np.ndarray,
     nearest: np.ndarray,
     distances: np.ndarray,
+    settled: np.ndarray,
 ) -> None:
-    for found, query in enumerate(rows):
-        best, least = nearest[query], distances[query]
+    """A query is settled once no point beyond its candidates could be nearer."""
+    for index, query in enumerate(found.rows):
+        best, least, slack = nearest[query], distances[query], 0.0
         least[:] = np.inf
-        for rank, point in enumerate(candidates[found]):
-            if bounds[found, rank] > (least[-1] + 10.0**-DECIMALS) ** 2:
+        for value in found.sketches[index]:
+            slack += 2 * FLOAT32_ERROR * value**2
+        settled[query] = found.points.shape[1] == len(points) or found.points[index, -1] < 0
+        for rank, point in enumerate(found.points[index]):
+            if found.squares[index, rank] * (1 - FLOAT32_ERROR) - slack > (least[-1] + 10.0**-DECIMALS) ** 2:
+                settled[query] = True
                 break
             if point < 0 or excluded[query, 0] <= point < excluded[query, 1]:
                 continue
-            square = 0.0
-            for axis in range(points.shape[1]):
-                square += (np.float64(points[point, axis]) - queries[query, axis]) ** 2
+            square, theirs, own = 0.0, points[point], queries[query]
+            for axis in range(len(own)):
+                square += (np.float64(theirs[axis]) - own[axis]) ** 2
             distance, place = np.rint(np.sqrt(square) * 10.0**DECIMALS) / 10.0**DECIMALS, len(best)
             while place and (distance, point) < (least[place - 1], best[place - 1]):
                 place -= 1

@@ -45,7 +45,7 @@ def tuned_ladder(study: Study) -> dict[str, Rung]:
     rows = study.train[study.some(len(study.train), TUNING_ROWS)]
     groupings = study.groups(study.labels["composition"]), study.groups(), study.duplicate_groups
     groups = next((g[rows] for g in groupings if len(np.unique(g[rows])) >= MIN_GROUPS), None)
-    ladder = _ladder(study)
+    ladder = untuned_ladder(study)
     if groups is None:
         return ladder
     for rung in ladder.values():
@@ -56,7 +56,7 @@ def tuned_ladder(study: Study) -> dict[str, Rung]:
     return ladder
 
 
-def _ladder(study: Study) -> dict[str, Rung]:
+def untuned_ladder(study: Study) -> dict[str, Rung]:
     chemistry = study.features[magpie].astype(np.float64)
 
     def ridge(*steps: tuple[str, BaseEstimator]) -> Pipeline:

@@ -83,7 +83,7 @@ class Study:
     def _match(self) -> None:
         """Find the duplicate groups as `dedup` does, and each matching pair, closest first."""
         tolerances, threads = self._tolerances, self._threads
-        whole = Collection(self.batch, False, threads)
+        whole = Collection.of(self.batch, False, threads)
         listings, groups = whole.relation(None if tolerances == STANDARD else tolerances)
         pairs, order = all_pairs(listings, groups, threads), np.argsort(whole.places)
         self.duplicate_groups, self.frames = groups[order], whole.frames[order]
@@ -103,7 +103,8 @@ class Study:
         if self.settings.claim in FRAME_CLAIMS or not self.frames.any():
             return self.matches(part, earlier_part) >= 0
         ours, theirs = (
-            Collection(self.batch[self.part == name], False, self._threads) for name in (part, earlier_part)
+            Collection.of(self.batch[self.part == name], False, self._threads)
+            for name in (part, earlier_part)
         )
         return np.isin(
             np.arange(len(ours.batch)), ours.places[ours.pairs_with(theirs, self._tolerances).first]

@@ -55,7 +55,7 @@ class Version:
             ) from error
         except OODDetectError as error:
             raise type(error)(str(error).replace(str(self._copy), str(self._source))) from error
-        (described,) = self.pool.submit(BLANK, ServingTask.describe).result()
+        (described,) = self.pool.submit(BLANK, ServingTask.describe, timed=False).result()
         self.description.ParseFromString(described)
         self.description.profile.name = self._source.stem
         (broken,) = self.pool.submit(BLANK, ServingTask.broken_plugins).result()

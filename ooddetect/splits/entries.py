@@ -90,7 +90,7 @@ class Entries:
         else:
             if self.advice and len(self) > MANY_FRAMES:
                 log.warning("Comparing %s frames can take minutes. The preset `strict` is quick.", len(self))
-            found = Collection(self.batch, False, self.threads)
+            found = Collection.of(self.batch, False, self.threads)
             keys = found.groups(self.tolerances)[np.argsort(found.places)]
         return np.unique(keys, return_inverse=True)[1]
 

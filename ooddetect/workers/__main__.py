@@ -7,6 +7,7 @@ import signal
 import socket
 import sys
 import traceback
+from typing import Any
 
 from ooddetect.errors import OODDetectError
 from ooddetect.workers.channel import Channel, Fault
@@ -19,8 +20,7 @@ def answer_requests(channel: Channel) -> None:
     while True:
         try:
             if task is None:
-                task = channel.receive()()
-                gc.freeze()  # Or every full collection would walk through numba and the profile.
+                task = _started(channel)
                 channel.send(None)
             else:
                 channel.send(task(*channel.receive()))
@@ -29,6 +29,15 @@ def answer_requests(channel: Channel) -> None:
         except Exception as error:
             # If it is the pool that has gone, this send fails too and ends the loop.
             channel.send(Fault(f"{type(error).__name__}: {error}", traceback.format_exc()))
+
+
+def _started(channel: Channel) -> Any:
+    """Starting makes many lasting objects, such as numba's. Collections pass over them, now and later."""
+    gc.disable()
+    task = channel.receive()()
+    gc.freeze()
+    gc.enable()
+    return task
 
 
 def main() -> None:

@@ -3,10 +3,10 @@
 import contextlib
 import threading
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from concurrent.futures import Future, InvalidStateError
 from dataclasses import dataclass, field
-from typing import Any, Protocol, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 
 class Structures(Protocol):
@@ -19,11 +19,27 @@ class Structures(Protocol):
     def with_errors(self, messages: Mapping[int, str]) -> Self: ...
 
 
-@dataclass(frozen=True)
-class Chunk:
+class Chunk(NamedTuple):
     first_row: int  # in its call's batch
     batch: Structures
     failures: int = 0
+
+
+def in_order(futures: Iterable[Any], window: Callable[[], int]) -> Generator[Any, None, None]:
+    """Yield the results of lazily submitted work, with only so much under way."""
+    ahead: deque[Any] = deque()
+    try:
+        for future in futures:
+            ahead.append(future)
+            if len(ahead) > window():
+                yield ahead[0].result()
+                ahead.popleft()
+        while ahead:
+            yield ahead[0].result()
+            ahead.popleft()
+    finally:
+        for future in ahead:
+            future.cancel()
 
 
 @dataclass(eq=False)
@@ -32,6 +48,7 @@ class Call:
 
     args: tuple[Any, ...]
     waiting: deque[Chunk]
+    timed: bool = True
     running: int = 0
     served: float = 0.0  # its place on the queue's clock, in structures
     parts: dict[int, Any] = field(default_factory=dict)  # by first row

@@ -19,7 +19,7 @@ import distributed
 from ooddetect.batch import StructureBatch
 from ooddetect.errors import WorkerError
 from ooddetect.plugins import FILES_VARIABLE
-from ooddetect.workers.execution import in_order
+from ooddetect.workers.calls import in_order
 from ooddetect.workers.pool import WorkerPool, chunks_of
 
 T = TypeVar("T")

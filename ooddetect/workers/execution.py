@@ -1,6 +1,5 @@
 """Where chunks of work run: in this process, in its workers, or on a Dask cluster."""
 
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -8,6 +7,7 @@ from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from ooddetect.errors import SettingsError
+from ooddetect.workers.calls import in_order
 from ooddetect.workers.pool import InlinePool, WorkerPool, all_cores
 
 if TYPE_CHECKING:
@@ -64,18 +64,3 @@ def run_jobs(function: Callable[..., T], jobs: Iterable[tuple[Any, ...]], thread
     else:
         with ThreadPoolExecutor(threads) as pool:
             yield from in_order((pool.submit(function, *job) for job in jobs), lambda: 2 * threads)
-
-
-def in_order(futures: Iterable[Any], window: Callable[[], int]) -> Iterator[Any]:
-    """Yield the results of lazily submitted work, with only so much under way."""
-    ahead: deque[Any] = deque()
-    try:
-        for future in futures:
-            ahead.append(future)
-            if len(ahead) > window():
-                yield ahead.popleft().result()
-        while ahead:
-            yield ahead.popleft().result()
-    finally:
-        for future in ahead:
-            future.cancel()

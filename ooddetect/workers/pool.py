@@ -10,10 +10,11 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
+from contextlib import closing
 from typing import Any, Generic, Self, TypeVar
 
 from ooddetect.errors import SettingsError, WorkerError
-from ooddetect.workers.calls import Call, CallQueue, Chunk, Structures
+from ooddetect.workers.calls import Call, CallQueue, Chunk, Structures, in_order
 from ooddetect.workers.process import Failure, Worker
 
 log = logging.getLogger(__name__)
@@ -91,9 +92,9 @@ class WorkerPool(Generic[T]):
         for started in self._grow(self._size):
             started.result()
 
-    def submit(self, batch: Structures, *args: Any) -> Future[list[T]]:
+    def submit(self, batch: Structures, *args: Any, timed: bool = True) -> Future[list[T]]:
         """Return the task's results for consecutive parts of the batch. Cancelling stops the work."""
-        call, row = Call(args, deque()), 0
+        call, row = Call(args, deque(), timed), 0
         for part in chunks_of([batch], self._chunk_structures):
             call.waiting.append(Chunk(row, part))
             row += len(part)
@@ -108,19 +109,10 @@ class WorkerPool(Generic[T]):
 
     def map(self, batches: Iterable[Structures], *args: Any) -> Iterator[T]:
         """Yield the task's result for each chunk, in order, reading only a little ahead."""
-        ahead: deque[Future[list[T]]] = deque()
-        try:
-            for chunk in chunks_of(batches, self._chunk_structures):
-                ahead.append(self.submit(chunk, *args))
-                if len(ahead) > 4 * self._size:
-                    yield from ahead[0].result()
-                    ahead.popleft()
-            while ahead:
-                yield from ahead[0].result()
-                ahead.popleft()
-        finally:
-            for future in ahead:
-                future.cancel()
+        submitted = (self.submit(chunk, *args) for chunk in chunks_of(batches, self._chunk_structures))
+        with closing(in_order(submitted, lambda: 4 * self._size)) as results:
+            for parts in results:
+                yield from parts
 
     def close(self) -> None:
         """Cancel what is unfinished and end the workers."""
@@ -185,7 +177,9 @@ class WorkerPool(Generic[T]):
             return
         seconds = self._time_limit * (1 + chunk.batch.site_total / SITES_PER_TIME_LIMIT)
         try:
-            part = worker.ask((chunk.batch, *call.args), seconds, unwanted=call.future.done)
+            part = worker.ask(
+                (chunk.batch, *call.args), seconds if call.timed else None, unwanted=call.future.done
+            )
         except Failure as failure:
             log.info("a worker failed", extra={"cause": str(failure), "structures": len(chunk.batch)})
             self._narrow_down(call, chunk, failure)

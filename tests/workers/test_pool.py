@@ -136,6 +136,11 @@ def test_starting_is_not_timed():
         assert rows(pool.map([batch_of("a")]))[0][1] is None
 
 
+def test_a_call_can_be_exempt_from_the_time_limit():
+    with WorkerPool(lambda: lambda batch: time.sleep(0.5) or batch.errors[0], 1, time_limit=0.1) as pool:
+        assert pool.submit(batch_of("slow"), timed=False).result() == [None]
+
+
 def test_workers_start_on_demand_or_all_at_once(tmp_path):
     with WorkerPool(lambda: (tmp_path / str(os.getpid())).touch() or obey, 3) as pool:
         assert len({pid_of_worker(pool) for _ in range(20)}) == len(list(tmp_path.iterdir())) == 1
