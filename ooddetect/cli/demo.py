@@ -33,7 +33,9 @@ def demo() -> None:
             for name in DIMENSIONS
             if row[f"{name}_status"] == "out"
         ]
-        for line in lines + [f"leak: {leak_of(row)}"] * bool(leak_of(row)) or ["nothing is out, and no leak"]:
+        if leak := leak_of(row):
+            lines.append(f"leak: {leak}")
+        for line in lines or ["nothing is out, and no leak"]:
             out.print(terminal.indented(line, 2))
 
     with tempfile.TemporaryDirectory() as folder:

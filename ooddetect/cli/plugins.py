@@ -25,11 +25,9 @@ def list_plugins(
     found, rows = installed(), []
     for kind in KINDS:
         for name, (source, item) in found.named(f"ooddetect_{kind}s").items():
-            about = (
-                item.description() + " Off unless asked for." * (not item.by_default)
-                if kind == "detector"
-                else ""
-            )
+            about = item.description() if kind == "detector" else ""
+            if kind == "detector" and not item.by_default:
+                about += " Off unless asked for."
             rows.append((kind, name, source, about))
     rows += [("broken", "", source, why) for source, why in found.broken.items()]
     terminal.console().print(terminal.grid(["kind", "name", "plugin", ""], rows))

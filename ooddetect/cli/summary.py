@@ -114,7 +114,7 @@ class FailOn:
             for column, value in self._checks
             if counts[column][value]
         ]
-        return failed + [f"{errors:,} have an error"] * bool(errors)
+        return [*failed, f"{errors:,} have an error"] if errors else failed
 
     def _parse(self, word: str) -> list[tuple[str, object]]:
         summary, (dimension, _, status) = self._summary, word.rpartition(":")

@@ -13,9 +13,9 @@ from ooddetect.batch import StructureBatch
 from ooddetect.comparison.collection import Collection
 from ooddetect.comparison.forms import Forms
 from ooddetect.comparison.frames import find_frames
+from ooddetect.crystal.hashing import hashed
 from ooddetect.crystal.tolerances import Tolerances
 from ooddetect.elements import TABLE_SIZE
-from ooddetect.keys import hashed
 
 # Work is counted and not timed, so that the answer repeats. A pair of cells counts as their sites cubed.
 MAX_WORK = 4e9  # about a second and a half

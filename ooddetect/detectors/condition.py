@@ -149,7 +149,8 @@ class ConditionDetector(Detector):
     def _findings(self, quantity: Quantity, given: np.ndarray, record: Record) -> list[Finding]:
         low, high, show = record.values[0], record.values[-1], quantity.show
         span = show(low) if low == high else f"{show(low)} to {show(high)}"
-        span += f" (assumed, since no training entry states a {quantity.name})" * record.assumed
+        if record.assumed:
+            span += f" (assumed, since no training entry states a {quantity.name})"
         if quantity is DEFECTS:
             limit = self.limit("defects") * high
 
@@ -174,8 +175,9 @@ class ConditionDetector(Detector):
             )
             if low < high:
                 return f"{text}, with mean {show(float(record.moments.mean))} and σ {show(float(sigma))}"
-            measured = quantity is TEMPERATURE and high == 0 and AMBIENT_K[0] <= given[row] <= AMBIENT_K[1]
-            return text + ", and this holds for any structure measured at room temperature" * bool(measured)
+            if quantity is TEMPERATURE and high == 0 and AMBIENT_K[0] <= given[row] <= AMBIENT_K[1]:
+                return f"{text}, and this holds for any structure measured at room temperature"
+            return text
 
         margins, offset_margins = (
             margin_under(gap, self.limit(rule)),

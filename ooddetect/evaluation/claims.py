@@ -87,10 +87,8 @@ def _disjoint(study: Study, labels: np.ndarray, words: str) -> Check:
     unknown = labels[study.test] == ""
     if unknown.all():
         return check("not checked", f"No test row has a known {words}.")
-    return _none_of(
-        study.shared(labels),
-        f"share their {words} with training" + f"; for {unknown.sum():,} it is unknown" * bool(unknown.any()),
-    )
+    unsure = f"; for {unknown.sum():,} it is unknown" if unknown.any() else ""
+    return _none_of(study.shared(labels), f"share their {words} with training{unsure}")
 
 
 def _next_to_training(study: Study, times: np.ndarray) -> np.ndarray:

@@ -87,7 +87,7 @@ def _runs(study: Study) -> Check:
         if "no-runs" in study.settings.declare:
             return check("declared", "The entries are declared not to be frames of runs.")
         frames = study.frames[study.test]
-        hint = f"{share(frames)} look like frames of a simulation. " * bool(frames.any())
+        hint = f"{share(frames)} look like frames of a simulation. " if frames.any() else ""
         return check("not checked", f"{hint}Name the column of runs with --group, or declare no-runs.")
     shared = np.isin(study.runs[study.test], study.runs[study.part != "test"])
     status: Status = "noted" if study.settings.claim == "block" else "failed"
@@ -100,10 +100,8 @@ def _overlap(study: Study, label: str, words: str, refuted: tuple[str, ...]) -> 
     shared, unknown = study.shared(study.labels[label]), study.labels[label][study.test] == ""
     evidence = f"{share(shared)} share their {words} with training."
     status: Status = "failed" if study.settings.claim in refuted else "noted"
-    if label == "composition":
-        evidence += f" Of those, {np.sum(shared & ~study.leaked):,} are polymorphs, not duplicates." * bool(
-            shared.any()
-        )
+    if label == "composition" and shared.any():
+        evidence += f" Of those, {np.sum(shared & ~study.leaked):,} are polymorphs, not duplicates."
     if unknown.any():
         evidence += f" For {unknown.sum():,} it is unknown."
     if not shared.any():

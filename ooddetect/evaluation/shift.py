@@ -103,7 +103,8 @@ def chemistry(study: Study) -> dict[str, Any]:
         train, test = (found / sizes).tolist()
         if abs(test - train) >= MIN_SHARE_CHANGE:
             p = stats.fisher_exact([found, sizes - found]).pvalue * sum(map(len, counts.values()))
-            changes += [{"name": name, "train": train, "test": test}] * bool(p < SIGNIFICANCE)
+            if p < SIGNIFICANCE:
+                changes.append({"name": name, "train": train, "test": test})
     changes.sort(key=lambda change: -round(abs(change["test"] - change["train"]), 2))
     return counts | {"changes": changes[:SHOWN_CHANGES]}
 

@@ -46,7 +46,9 @@ class ProfileFile:
             data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY) if self._status.st_size else b""
             self._content = Unpacked(np.frombuffer(data, np.uint8))
             if verify:
-                self._content.verify(*SCORING_SECTIONS, *["features"] * (len(data) <= ALWAYS_CHECKED_BYTES))
+                self._content.verify(*SCORING_SECTIONS)
+                if len(data) <= ALWAYS_CHECKED_BYTES:
+                    self._content.verify("features")
         self.digest = self._content.digest
 
     def section(self, name: str) -> Any:

@@ -32,7 +32,8 @@ def write_scores_page(table: pa.Table, path: Destination, title: str) -> None:
     columns = {f.name: _encoded(table[f.name]) for f in table.schema if not pa.types.is_nested(f.type)}
     shown = ["id", "formula", *(f"{name}_status" for name in judged), "knn_distance", "expected_error"]
     shown += ["error_bound", "leak_duplicate", "leak_match", "leak_composition"]
-    shown += ["error"] * (table["error"].null_count < len(table))
+    if table["error"].null_count < len(table):
+        shown.append("error")
     packed = gzip.compress(json.dumps(columns, separators=(",", ":")).encode(), compresslevel=3, mtime=0)
     render(
         "scores.html",

@@ -91,7 +91,9 @@ def make(
         require_column(batch, column)
     if bare and kind.needs_geometry:
         raise SplitError(f"A split by {plan.by} needs structures, and the input has only formulas.")
-    wanted = [*kind.features, *[geometry] * (plan.by == "cluster" and not bare)]
+    wanted = list(kind.features)
+    if plan.by == "cluster" and not bare:
+        wanted.append(geometry)
     if described or kind.isolates:
         wanted += shift.features_of(shift.dimensions(bare))
     entries = Entries(batch, wanted, tolerances, skip_errors, workers, progress)

@@ -52,9 +52,11 @@ def shift_summary(detectors: Sequence[Detector], scores: dict[str, np.ndarray]) 
 
 def paragraph(entries: Entries, plan: Plan, kind: Kind, folds: Sequence[Fold], remarks: Sequence[str]) -> str:
     outer = [fold for fold in folds if fold.inner is None]
-    how = [f"the column {plan.column}"] * bool(plan.column)
-    how += [f"a gap of {plan.gap} frames on both sides"] * (plan.by == "block")
-    how += [f"balanced over {plan.stratify}"] * bool(plan.stratify)
+    how = [f"the column {plan.column}"] if plan.column else []
+    if plan.by == "block":
+        how.append(f"a gap of {plan.gap} frames on both sides")
+    if plan.stratify:
+        how.append(f"balanced over {plan.stratify}")
     details = f" ({', '.join(how)})" if how else ""
     sentences = [
         f"The {len(folds[0].fates):,} entries were split by {plan.by} with ooddetect {__version__} "
@@ -72,7 +74,7 @@ def paragraph(entries: Entries, plan: Plan, kind: Kind, folds: Sequence[Fold], r
     if plan.inner_folds:
         sentences.append(f"Each training part is divided again into up to {plan.inner_folds} inner folds.")
     if any(len(fold.rows("val")) for fold in folds) and (kind.isolates or plan.val_by):
-        control = ", all in distribution, and serves as the control" * bool(kind.isolates)
+        control = ", all in distribution, and serves as the control" if kind.isolates else ""
         sentences.append(f"The validation part is made of random duplicate groups{control}.")
     for fold in [fold for fold in outer if fold.shift] or outer[:1]:
         sentences += _fold(fold, "The split" if len(outer) == 1 else f"Fold {fold.number}")
@@ -81,7 +83,7 @@ def paragraph(entries: Entries, plan: Plan, kind: Kind, folds: Sequence[Fold], r
 
 def some(names: Sequence[str]) -> str:
     more = len(names) - NAMES_SHOWN
-    return listed([*names[:NAMES_SHOWN], *[f"{more:,} more"] * (more > 0)])
+    return listed([*names[:NAMES_SHOWN], f"{more:,} more"] if more > 0 else list(names))
 
 
 def listed(terms: Sequence[str], last: str = "and") -> str:

@@ -129,7 +129,7 @@ class StructureDetector(Detector):
             return f"the nearest training bond graph ({name}) is {distances[row]:.2f} away"
 
         def context(row: int) -> str:
-            return nearest_graph(row) + ", so only the symmetry differs" * bool(distances[row] < 0.01)
+            return nearest_graph(row) + (", so only the symmetry differs" if distances[row] < 0.01 else "")
 
         findings, rarities = symmetry.findings(self.state["symmetry"], features, context, held_out)
         findings += [
