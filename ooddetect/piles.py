@@ -35,10 +35,12 @@ def spilling(folder: Path | None = None) -> Iterator[None]:
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise
-        place = folder.absolute() if folder else tempfile.gettempdir()
+        place, way = (
+            (folder.absolute(), "save the profile") if folder else (tempfile.gettempdir(), "point TMPDIR")
+        )
         raise ProfileError(
-            f"Can't keep the training set in {place}: {error.strerror}. Free about 500 bytes there for each "
-            f"atom, or {'save the profile' if folder else 'point TMPDIR'} elsewhere."
+            f"Can't keep the training set in {place}: {error.strerror}. Free about 10 kB there for each "
+            f"structure, more for large cells, or {way} elsewhere."
         ) from error
     finally:
         _new_file.reset(token)

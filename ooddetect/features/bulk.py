@@ -74,7 +74,8 @@ def _compute(wanted: Sequence[Feature[Any]], batch: StructureBatch) -> Computed:
         return {feature.name: _value(feature, features) for feature in wanted}
 
     errors, rows, runs = batch.errors.copy(), np.flatnonzero(batch.ok), []
-    for part, values in isolated(values_of, Features(batch[rows]), rows) if len(rows) else ():
+    sound = batch if len(rows) == len(batch) else batch[rows]
+    for part, values in isolated(values_of, Features(sound), rows) if len(rows) else ():
         if isinstance(values, PluginError):
             raise values
         if isinstance(values, Exception):
