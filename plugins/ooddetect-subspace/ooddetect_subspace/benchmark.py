@@ -18,8 +18,8 @@ from ooddetect_subspace.batches import GraphBatch, collate
 from ooddetect_subspace.graphs import graphs_of
 from ooddetect_subspace.models import MODELS
 from ooddetect_subspace.projections import make_projection
-from ooddetect_subspace.subspace import Subspace, parameter_count
 from ooddetect_subspace.training import optimizer_of, step
+from ooddetect_subspace.wrapper import Subspace, parameter_count
 
 SIZE = 85_000
 BATCHES = 8

@@ -62,13 +62,15 @@ def plan_options(
 
 
 def _fraction(text: str) -> float:
+    if text.endswith("%"):
+        return float(text[:-1]) / 100
     return float(Fraction(text)) if "/" in text else float(text)
 
 
 @shared_options(asked=plan_options, **COMPUTING)
 def subspace(
     inputs: Inputs,
-    target: Annotated[str, option("The column to predict; binary if it holds only 0 and 1.", "COL")],
+    target: Annotated[str, option("The column to predict; binary if it has two values.", "COL")],
     output: Annotated[Path, option("For the runs, the tables and the page.", "FOLDER", "-o", "--output")],
     log: Annotated[bool, _data("Predict the target's base-10 logarithm.", None, "--log")] = False,
     at_most: Annotated[float | None, _data("Predict whether the target is at most this.", "X")] = None,
@@ -88,7 +90,7 @@ def subspace(
 
     from ooddetect_subspace import report
     from ooddetect_subspace.data import Target, prepare
-    from ooddetect_subspace.sweep import Plan, sweep
+    from ooddetect_subspace.sweep import Plan, Sweep
 
     torch.set_num_threads(workers)
     plan, wanted = Plan(**asked), Target(target, log, at_most)
@@ -102,13 +104,22 @@ def subspace(
         batch, wanted, split=split, fold=fold, sample=sample, skip_errors=skip_errors, workers=workers
     )
 
-    def announce(run: dict[str, Any], left: int) -> None:
+    sweep = Sweep(data, plan, output / "runs")
+    missing, sizes = sweep.missing(), "/".join(f"{len(rows):,}" for rows in data.parts.values())
+    terminal.say(
+        f"{wanted}, on {sizes} entries from {data.origin}. "
+        f"{len(sweep.runs) - len(missing):,} of {len(sweep.runs):,} runs are already done."
+    )
+    for index, run in enumerate(missing, 1):
+        with terminal.warnings_said():
+            record = sweep.train(run)
         terminal.say(
-            f"{report.experiment_name(run)}, {run['projection']}, d = {run['d']:,}, seed {run['seed']}: "
-            f"{data.metric_name} {run['test']:.4g} in {run['cpu_seconds']:.0f} CPU s; {left:,} left."
+            f"{report.experiment_name(record)}, {run.projection}, d = {run.d:,}, seed {run.seed}: "
+            f"{data.metric_name} {record['test']:.4g} in {record['cpu_seconds']:.0f} CPU s; "
+            f"{len(missing) - index:,} left."
         )
-
-    runs = sweep(data, plan, output / "runs", announce)
-    summary = report.write_report(runs, data, plan, output)
+        if index < len(missing) and missing[index].seed != run.seed:
+            report.write_report(sweep, output)
+    summary = report.write_report(sweep, output)
     terminal.console().print(terminal.grid(*report.summary_cells(summary)))
     terminal.say(f"Wrote {', '.join(report.FILES)} to {output}.")

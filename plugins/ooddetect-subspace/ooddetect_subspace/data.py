@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,8 @@ from ooddetect.intake import needing_geometry, sorted_by_id, usable
 from ooddetect.io.report import examples
 from ooddetect.splits.folds import PARTS
 from ooddetect_subspace.graphs import Graphs, graph_faults, graphs_of
+
+TRUTH_VALUES = {"true": 1, "false": 0}
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,10 @@ class Target:
                 f"The input has no column {self.column!r}. It has: {examples(plain, 30) or 'none'}. "
                 "Name one of these, or add it with --join."
             )
-        values = as_numbers(batch.columns[self.column])
+        column = batch.columns[self.column]
+        if column.dtype == object:
+            column = np.array([TRUTH_VALUES.get(str(value).lower(), value) for value in column], object)
+        values = as_numbers(column)
         values = np.where(np.isfinite(values), values, np.nan)
         if self.at_most is not None:
             return np.where(np.isnan(values), np.nan, values <= self.at_most)
@@ -55,6 +61,7 @@ class Dataset:
     target: Target
     values: np.ndarray
     parts: dict[str, np.ndarray]  # the rows of train, val and test
+    origin: str  # of the parts, in words
     workers: int | None = None
     _graphs: dict[bool, Graphs] = field(default_factory=dict, init=False)
     _rankings: dict[tuple[str, int], tuple[int, np.ndarray]] = field(default_factory=dict, init=False)
@@ -66,6 +73,12 @@ class Dataset:
     @property
     def metric_name(self) -> str:
         return "ROC-AUC" if self.binary else "MAE"
+
+    @property
+    def constant_metric(self) -> float:
+        """The test metric of the best constant, which for the MAE is the training part's median."""
+        train, test = self.values[self.parts["train"]], self.values[self.parts["test"]]
+        return 0.5 if self.binary else float(np.abs(test - np.median(train)).mean())
 
     def graphs(self, angles: bool) -> Graphs:
         if angles not in self._graphs:
@@ -114,7 +127,10 @@ def prepare(
     )
     if batch.ok.any():
         unlabelled = np.flatnonzero(batch.ok & np.isnan(target.values(batch))).tolist()
-        faults |= dict.fromkeys(unlabelled, f"it has no {wanted} number in the column {target.column!r}.")
+        for row, value in zip(
+            unlabelled, batch[np.array(unlabelled, np.int64)].labels(target.column), strict=True
+        ):
+            faults[row] = f"its {target.column!r} is {value or 'empty'}, and not a {wanted} number."
     batch = sorted_by_id(usable(needing_geometry(batch.with_errors(faults)), skip_errors))
     ids = pd.Index(batch.ids)
     if ids.has_duplicates:
@@ -123,19 +139,29 @@ def prepare(
     if sample is not None and sample < len(batch):
         batch = batch[np.sort(np.random.default_rng(0).choice(len(batch), sample, replace=False))]
     batch = usable(batch.with_errors(graph_faults(batch)), skip_errors)
+    values = target.values(batch)
+    if len(classes := np.unique(values)) == 1:
+        raise InputError(f"{target} is {classes[0]:g} for every entry. Name a target that varies.")
+    if len(classes) == 2:
+        values = (values == classes[1]).astype(np.float64)
+
+    at_random = partial(ooddetect.split, by="random", describe=0, skip_errors=skip_errors, workers=workers)
     if split:
-        parts = _parts_in_table(split, fold, batch.ids)
+        parts, origin = _parts_in_table(split, fold, batch.ids), f"fold {fold} of {split.name}"
+        if not len(parts["val"]) and len(train := parts["train"]):
+            made = at_random(batch[train], test=1 / 9, val=0)
+            parts |= {"train": train[made.rows("train")], "val": train[made.rows("test")]}
+            origin += ", with a random ninth of its training part for validation"
     else:
-        made = ooddetect.split(batch, by="random", describe=0, skip_errors=skip_errors, workers=workers)
-        parts = {part: made.rows(part) for part in PARTS}
-    dataset = Dataset(batch, target, target.values(batch), parts, workers)
+        made = at_random(batch)
+        parts, origin = {part: made.rows(part) for part in PARTS}, "a random split"
     for part, rows in parts.items():
-        if len(np.unique(dataset.values[rows])) < 2:
+        if len(np.unique(values[rows])) < 2:
             raise InputError(
-                f"The {PARTS[part]} part has {len(rows):,} entries, and fewer than two values of {target}. "
-                "Give more entries, or a split with training, validation and test parts."
+                f"{target} takes fewer than two values in the {PARTS[part]} part, whose size is "
+                f"{len(rows):,}. Give more entries, or another split."
             )
-    return dataset
+    return Dataset(batch, target, values, parts, origin, workers)
 
 
 def _parts_in_table(path: Path, fold: int, ids: np.ndarray) -> dict[str, np.ndarray]:
@@ -150,7 +176,7 @@ def _parts_in_table(path: Path, fold: int, ids: np.ndarray) -> dict[str, np.ndar
         raise InputError(f"{path} is not a table of parts. {advice}")
     try:
         table = readers[path.suffix.lower()]()
-    except ValueError as error:
+    except (ValueError, OSError) as error:
         raise InputError(f"Can't read {path}: {error}. {advice}") from error
     if missing := [name for name in ("id", "fold", "part") if name not in table]:
         raise InputError(f"{path} has no column {missing[0]!r}. {advice}")

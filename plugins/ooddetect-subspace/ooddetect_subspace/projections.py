@@ -1,6 +1,7 @@
 """Fixed random D × d matrices A, as modules that map φ to Aφ. The mean squared length of a column is 1."""
 
 import math
+import operator
 from typing import Any
 
 import psutil
@@ -89,6 +90,7 @@ class Dense(nn.Module):
 
 def make_projection(kind: str, size: int, dimension: int, seed: int = 0) -> Fastfood | Dense:
     """Return a `size` × `dimension` projection. It is drawn on the CPU, so it is the same on any device."""
+    size, dimension, seed = map(operator.index, (size, dimension, seed))
     require_feasible(kind, size, dimension)
     generator = torch.Generator().manual_seed(seed)
     if kind == "fastfood":

@@ -15,24 +15,28 @@ from ooddetect.atomic import atomic_write
 from ooddetect.cli.terminal import write_table
 from ooddetect.report.charts import COLORS, Chart, axis, chart, label
 from ooddetect.report.rendering import number
-from ooddetect_subspace.data import Dataset
+from ooddetect_subspace.projections import MATRICES_HELD
 from ooddetect_subspace.summary import EXPERIMENT, TOLERANCE, curves_of, summary_of
-from ooddetect_subspace.sweep import Plan
+from ooddetect_subspace.sweep import Sweep
 
 FILES = ("runs.csv", "curves.csv", "summary.csv", "report.html")
+DASHES = dict(zip(MATRICES_HELD, ("solid", "dash", "dot", "dashdot"), strict=True))
 BOUND_SIGNS = {"upper": "≤ ", "lower": "> "}
 
 Row = Mapping[Any, Any]
 Cells = tuple[list[str], list[list[str]]]
 
 
-def write_report(runs: pd.DataFrame, data: Dataset, plan: Plan, folder: Path) -> pd.DataFrame:
-    """Write `FILES`, and return the summary."""
+def write_report(sweep: Sweep, folder: Path) -> pd.DataFrame:
+    """Write `FILES` for the seeds that are complete, and return the summary."""
+    data, runs = sweep.data, sweep.table()
     curves = curves_of(runs)
-    summary = summary_of(curves, list(plan.projections), data.binary).assign(metric_name=data.metric_name)
+    summary = summary_of(curves, list(sweep.plan.projections), data.binary)
+    about = {"target": str(data.target), "metric_name": data.metric_name, "split": data.origin}
+    summary = summary.assign(**about)
     *tables, page = (folder / name for name in FILES)
     for path, table in zip(tables, (runs, curves, summary), strict=True):
-        write_table(path, pa.Table.from_pandas(table, preserve_index=False))
+        write_table(path, pa.Table.from_pandas(table.assign(**about), preserve_index=False))
     loader = jinja2.ChoiceLoader(
         [jinja2.PackageLoader(name) for name in ("ooddetect_subspace", "ooddetect.report")]
     )
@@ -43,11 +47,14 @@ def write_report(runs: pd.DataFrame, data: Dataset, plan: Plan, folder: Path) ->
         version=__version__,
         plotly=get_plotlyjs,
         data=data,
-        plan=plan,
+        seeds=runs["seed"].nunique(),
+        epochs=sweep.plan.epochs,
         summary=summary_cells(summary),
         points=_curve_cells(curves, data.metric_name),
-        ratios=_ratio_chart(curves, data),
-        metrics=_curve_chart(curves, "metric", f"test {data.metric_name}"),
+        charts={
+            fraction: _charts(points, summary, data.metric_name, data.binary)
+            for fraction, points in curves.groupby("fraction", sort=False)
+        },
     )
     with atomic_write(page) as file:
         file.write(text.encode(errors="replace"))
@@ -64,6 +71,7 @@ def summary_cells(summary: pd.DataFrame) -> Cells:
         sign, found = BOUND_SIGNS.get(row["bound"], ""), not pd.isna(row["d10"])
         return [
             _curve_name(row),
+            f"{row['training_size']:,}",
             f"{row['D']:,}",
             f"{sign}{row['d10']:,}" if found else "unknown",
             f"{sign}{100 * row['d10_over_D']:.3g}%" if found else "unknown",
@@ -74,7 +82,17 @@ def summary_cells(summary: pd.DataFrame) -> Cells:
         ]
 
     metric = summary["metric_name"].iloc[0]
-    headers = ["model, width", "D", "d₁₀", "d₁₀/D", f"{metric} at d = D", "direct", "constant", "note"]
+    headers = [
+        "model, width",
+        "entries",
+        "D",
+        "d₁₀",
+        "d₁₀/D",
+        f"{metric} at d = D",
+        "direct",
+        "constant",
+        "note",
+    ]
     return headers, [cells(row) for row in summary.to_dict("records")]
 
 
@@ -103,38 +121,50 @@ def _spread(row: Row, name: str) -> str:
     return number(value) if math.isnan(sd) else f"{number(value)} ± {sd:#.2g}"
 
 
-def _ratio_chart(curves: pd.DataFrame, data: Dataset) -> Chart:
-    limit = 1 - TOLERANCE if data.binary else 1 + TOLERANCE
+def _charts(curves: pd.DataFrame, summary: pd.DataFrame, metric: str, binary: bool) -> list[Chart]:
+    """The ratio, with its limit and a ring at each d₁₀, and the metric itself."""
+    limit = 1 - TOLERANCE if binary else 1 + TOLERANCE
     line = {"type": "line", "xref": "paper", "x0": 0, "x1": 1, "y0": limit, "y1": limit}
     line["line"] = {"dash": "dash", "width": 1, "color": "#5d6875"}
-    return _curve_chart(curves, "ratio", f"{data.metric_name} over that at d = D", shapes=[line])
+    found = summary.loc[summary["bound"] != "lower", [*EXPERIMENT, "projection", "d10"]].dropna()
+    marked = curves.merge(found.astype({"d10": int}).rename(columns={"d10": "d"}))
+    rings = {"mode": "markers", "x": (100 * marked["d_over_D"]).tolist(), "y": marked["ratio"].tolist()}
+    rings |= {"name": "d₁₀", "marker": {"symbol": "circle-open", "size": 17, "color": "#1d2733"}}
+    ticks = [step * 10.0**power for power in range(-4, 3) for step in (1, 2, 5)]
+    shares = axis("d/D", type="log", tickvals=ticks, ticktext=[f"{tick:g}%" for tick in ticks])
+    return [
+        chart(
+            [*_traces(curves, "ratio"), rings],
+            shares,
+            axis(f"{metric} over that at d = D"),
+            400,
+            shapes=[line],
+        ),
+        chart(_traces(curves, "metric"), shares, axis(f"test {metric}"), 400),
+    ]
 
 
-def _curve_chart(curves: pd.DataFrame, name: str, title: str, **layout: Any) -> Chart:
+def _traces(curves: pd.DataFrame, name: str) -> list[Chart]:
+    """A colour for each network and subset, and a kind of line for each projection."""
+
     def finite(values: pd.Series) -> list[float | None]:
         return [value if math.isfinite(value) else None for value in values]
 
     traces = []
     for index, (_, experiment) in enumerate(curves.groupby(EXPERIMENT, sort=False)):
-        for symbol, (projection, points) in enumerate(
-            experiment.sort_values("d").groupby("projection", sort=False)
-        ):
-            is_direct, color = projection == "direct", COLORS[index % len(COLORS)]
-            traces.append(
-                {
-                    "name": label(_curve_name(points.iloc[0].to_dict())),
-                    "mode": "markers" if is_direct else "lines+markers",
-                    "showlegend": not is_direct,
-                    "legendgroup": str(index),
-                    "x": (100 * points["d_over_D"]).tolist(),
-                    "y": finite(points[name]),
-                    "error_y": {"array": finite(points[f"{name}_sd"]), "thickness": 1, "color": color},
-                    "marker": {
-                        "color": color,
-                        "symbol": "star-open" if is_direct else symbol,
-                        "size": 13 if is_direct else 7,
-                    },
-                }
-            )
-    shares = axis("d/D", type="log", ticksuffix="%", dtick="D2", minorloglabels="complete")
-    return chart(traces, shares, axis(title), height=420, **layout)
+        color = COLORS[index % len(COLORS)]
+        for projection, points in experiment.sort_values("d").groupby("projection", sort=False):
+            trace = {
+                "name": label(_curve_name(points.iloc[0].to_dict())),
+                "legendgroup": str(index),
+                "x": (100 * points["d_over_D"]).tolist(),
+                "y": finite(points[name]),
+                "error_y": {"array": finite(points[f"{name}_sd"]), "thickness": 1, "color": color},
+            }
+            if projection == "direct":
+                star = {"color": color, "symbol": "star-open", "size": 13}
+                traces.append(trace | {"mode": "markers", "marker": star, "showlegend": False})
+            else:
+                line = {"color": color, "dash": DASHES[projection]}
+                traces.append(trace | {"mode": "lines+markers", "line": line})
+    return traces

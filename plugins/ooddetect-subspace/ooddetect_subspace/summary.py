@@ -46,21 +46,31 @@ def curves_of(runs: pd.DataFrame) -> pd.DataFrame:
     return curves
 
 
+def is_within(ratio: Any, binary: bool) -> Any:
+    return ratio >= 1 - TOLERANCE if binary else ratio <= 1 + TOLERANCE
+
+
 def threshold(d: np.ndarray, ratio: np.ndarray, sd: np.ndarray, size: int, binary: bool) -> Threshold:
     """Return the smallest of the ascending `d` whose ratio is within 10% of 1, or better."""
-    within = ratio >= 1 - TOLERANCE if binary else ratio <= 1 + TOLERANCE
-    if not within.any():
-        return Threshold(int(d[-1]), "lower", "no d tried is within 10%")
+    within, diverged = is_within(ratio, binary), np.isnan(ratio)
+    if not (within & (d < size)).any():
+        measured = d[~diverged & ~within]
+        if not len(measured):
+            return Threshold(None, note="no run below d = D gave a result")
+        note = "the larger d diverged" if diverged[d > measured[-1]].any() else "no d below D is within 10%"
+        return Threshold(int(measured[-1]), "lower", note)
     first = int(within.argmax())
-    if d[first] == size and first:
-        return Threshold(int(d[first - 1]), "lower", "only d = D is within 10%")
     if first == 0:
         return Threshold(int(d[0]), "upper", "the smallest d tried is within 10%")
+    if diverged.any():
+        return Threshold(int(d[first]), "upper", "some runs diverged")
     worsening = -np.diff(ratio) if binary else np.diff(ratio)
-    noise = np.nan_to_num(np.fmax(sd[:-1], sd[1:]))
-    if not within[first:].all() or np.isnan(ratio).any() or (worsening > noise).any():
+    if not within[first:].all() or (worsening > np.fmax(sd[:-1], sd[1:])).any():
         return Threshold(int(d[first]), "upper", "the curve is not monotonic")
-    return Threshold(int(d[first]))
+    is_close = is_within(ratio - sd, binary) != is_within(ratio + sd, binary)
+    return Threshold(
+        int(d[first]), note="close to the limit" if is_close[first - 1 : first + 1].any() else None
+    )
 
 
 def summary_of(curves: pd.DataFrame, projections: list[str], binary: bool) -> pd.DataFrame:
@@ -70,15 +80,18 @@ def summary_of(curves: pd.DataFrame, projections: list[str], binary: bool) -> pd
         experiment: dict[str, Any] = dict(zip(EXPERIMENT, key, strict=True))
         at_full = points[points["d"] == experiment["D"]].set_index("projection")
         full, direct = at_full.loc["fastfood"], at_full.loc["direct"]
-        learned = (
-            full["metric"] > full["constant_metric"] if binary else full["metric"] < full["constant_metric"]
-        )
+        lags = direct["metric"] > 0 and not is_within(full["metric"] / direct["metric"], binary)
         for projection in dict.fromkeys(projections):
             curve = points[points["projection"] == projection].sort_values("d")
             d, ratio, sd = (curve[name].to_numpy() for name in ("d", "ratio", "ratio_sd"))
             found = threshold(d, ratio, sd, experiment["D"], binary)
-            if not learned:
-                found = Threshold(None, note="the d = D run diverged, or is no better than a constant")
+            if np.isnan(full["metric"]):
+                found = Threshold(None, note="the run at d = D diverged")
+            elif is_within(full["constant_metric"] / full["metric"], binary):
+                found = Threshold(None, note="a constant comes within 10% of d = D")
+            elif lags:
+                notes = found.note, "d = D is over 10% worse than direct"
+                found = found._replace(note="; ".join(filter(None, notes)))
             rows.append(
                 experiment
                 | {

@@ -4,7 +4,7 @@ import hashlib
 import itertools
 import json
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -16,8 +16,8 @@ from ooddetect.errors import InputError, SettingsError
 from ooddetect_subspace.data import Dataset
 from ooddetect_subspace.models import MODELS, model_called
 from ooddetect_subspace.projections import require_feasible
-from ooddetect_subspace.subspace import parameter_count
 from ooddetect_subspace.training import Outcome, Run, device_called, train
+from ooddetect_subspace.wrapper import parameter_count
 
 # Raise it with any change to graphs, networks or training, so that older runs are not taken for new ones.
 VERSION = 1
@@ -73,33 +73,28 @@ class Plan:
 
     def runs(self) -> dict[Run, int]:
         """Return each run with its D, seed by seed, so that a sweep cut short has whole curves."""
-        device, runs = device_called(self.device), {}
         networks = [
             (name, width, parameter_count(model_called(name)(width)))
             for name in self.models
             for width in self.widths or [model_called(name).default_width]
         ]
-        data = [(f, subset if f < 1 else "all") for f in self.fractions for subset in self.subsets]
-        for seed, (name, width, size), part in itertools.product(range(self.seeds), networks, data):
-            model, dimensions = model_called(name), sorted(_dimension(d, size) for d in self.dimensions)
-            # No stored matrix fits at d = D, so every projection is measured against Fastfood's.
-            for projection, d in [
-                ("direct", size),
-                ("fastfood", size),
-                *itertools.product(self.projections, dimensions),
-            ]:
-                if projection == "direct":
-                    rate = self.direct_learning_rate or model.direct_rate
-                else:
-                    require_feasible(projection, size, d, device)
-                    rate = self.learning_rate * (size / d) ** RATE_EXPONENT
-                fraction, subset = float(part[0]), part[1]
-                runs[
-                    Run(
-                        name, width, fraction, subset, projection, d, seed, self.epochs, self.batch_size, rate
-                    )
-                ] = size
-        return runs
+        subsets = [(float(f), subset if f < 1 else "all") for f in self.fractions for subset in self.subsets]
+        return {
+            Run(name, width, fraction, subset, projection, d, seed, self.epochs, self.batch_size, rate): size
+            for seed in range(self.seeds)
+            for name, width, size in networks
+            for fraction, subset in subsets
+            for projection, d, rate in self._points(name, size)
+        }
+
+    def _points(self, model: str, size: int) -> Iterator[tuple[str, int, float]]:
+        """Yield the projection, d and learning rate of each point on one network's curves."""
+        yield "direct", size, self.direct_learning_rate or model_called(model).direct_rate
+        dimensions = sorted(_dimension(d, size) for d in self.dimensions)
+        # No stored matrix fits at d = D, so every projection is measured against Fastfood's.
+        for projection, d in [("fastfood", size), *itertools.product(self.projections, dimensions)]:
+            require_feasible(projection, size, d, device_called(self.device))
+            yield projection, d, self.learning_rate * (size / d) ** RATE_EXPONENT
 
 
 def _dimension(given: str | int, size: int) -> int:
@@ -112,26 +107,36 @@ def _dimension(given: str | int, size: int) -> int:
         ) from error
 
 
-def sweep(
-    data: Dataset, plan: Plan, folder: Path, announce: Callable[[Record, int], None] = lambda *_: None
-) -> pd.DataFrame:
-    """Return a row for each run, training those that `folder` lacks. `announce` is told how many are left."""
-    if round(min(plan.fractions) * len(data.parts["train"])) < 2:
-        raise SettingsError(
-            f"{min(plan.fractions):g} of {len(data.parts['train']):,} training entries is fewer than two. "
-            "Give a larger fraction."
-        )
-    folder.mkdir(parents=True, exist_ok=True)
-    runs, digest, device = plan.runs(), data.digest(), device_called(plan.device)
-    paths = {run: folder / _file_name(run, digest) for run in runs}
-    records = {run: _stored(path) for run, path in paths.items() if path.exists()}
-    for run, size in runs.items():
-        if run not in records:
-            records[run] = asdict(run) | {"D": size} | train(run, data, device)._asdict()
-            with atomic_write(paths[run]) as file:
-                file.write(json.dumps(records[run]).encode() + b"\n")
-            announce(records[run], len(runs) - len(records))
-    return pd.DataFrame([records[run] for run in runs])
+class Sweep:
+    """A plan's runs on one data set, of which `folder` may already hold some."""
+
+    def __init__(self, data: Dataset, plan: Plan, folder: Path) -> None:
+        if round(min(plan.fractions) * len(data.parts["train"])) < 2:
+            raise SettingsError(
+                f"{min(plan.fractions):g} of {len(data.parts['train']):,} training entries is fewer than "
+                "two. Give a larger fraction."
+            )
+        folder.mkdir(parents=True, exist_ok=True)
+        self.data, self.plan, self.runs, digest = data, plan, plan.runs(), data.digest()
+        self._paths = {run: folder / _file_name(run, digest) for run in self.runs}
+        self._records = {run: _stored(path) for run, path in self._paths.items() if path.exists()}
+
+    def missing(self) -> list[Run]:
+        return [run for run in self.runs if run not in self._records]
+
+    def train(self, run: Run) -> Record:
+        outcome = train(run, self.data, device_called(self.plan.device))
+        record = {"target": str(self.data.target)} | asdict(run) | {"D": self.runs[run]} | outcome._asdict()
+        with atomic_write(self._paths[run]) as file:
+            file.write(json.dumps(record).encode() + b"\n")
+        self._records[run] = record
+        return record
+
+    def table(self) -> pd.DataFrame:
+        """Return a row for each run of the seeds that are complete."""
+        unfinished = {run.seed for run in self.missing()}
+        table = pd.DataFrame([self._records[run] for run in self.runs if run.seed not in unfinished])
+        return table.assign(target=str(self.data.target), constant=self.data.constant_metric)
 
 
 def _file_name(run: Run, digest: str) -> str:
@@ -142,7 +147,8 @@ def _file_name(run: Run, digest: str) -> str:
 def _stored(path: Path) -> Record:
     try:
         record = json.loads(path.read_bytes())
-        Outcome(*(float(record[name]) for name in Outcome._fields))  # type: ignore[arg-type]
+        for name in Outcome._fields:
+            float(record[name])
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(f"{path} is damaged. Delete it, and that run is trained again.") from error
     return record

@@ -15,7 +15,7 @@ from ooddetect.errors import SettingsError
 from ooddetect_subspace.batches import GraphBatch, collate
 from ooddetect_subspace.data import Dataset
 from ooddetect_subspace.models import model_called
-from ooddetect_subspace.subspace import Subspace
+from ooddetect_subspace.wrapper import Subspace
 
 WEIGHT_DECAY = 1e-5
 CHECKPOINTS = 5
@@ -42,7 +42,6 @@ class Outcome(NamedTuple):
 
     test: float
     val: float
-    constant: float  # the test metric of always predicting the training mean
     training_size: int
     cpu_seconds: float
 
@@ -121,6 +120,4 @@ def train(run: Run, data: Dataset, device: torch.device) -> Outcome:
                 break
             if math.isnan(val) or sign * latest < sign * val:
                 val, test = latest, measure("test")
-    truth = data.values[data.parts["test"]]
-    constant = float(metric(truth, np.full(len(truth), mean)))
-    return Outcome(test, val, constant, len(rows), time.process_time() - started)
+    return Outcome(test, val, len(rows), time.process_time() - started)

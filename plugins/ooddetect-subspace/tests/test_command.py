@@ -11,8 +11,11 @@ import torch
 import typer
 from ooddetect_subspace import ooddetect_commands
 from ooddetect_subspace.data import Target, prepare
-from ooddetect_subspace.sweep import Plan, sweep
+from ooddetect_subspace.sweep import Plan, Sweep
+from ooddetect_subspace.training import train
 from pymatgen.core import Lattice, Structure
+from sklearn.dummy import DummyRegressor
+from sklearn.metrics import mean_absolute_error
 from typer.testing import CliRunner
 
 import ooddetect
@@ -70,12 +73,48 @@ def test_a_sweep_learns_and_resumes(run, tmp_path):
 
 
 def test_runs_on_other_data_or_settings_are_not_reused(data, tmp_path):
-    plan, trained = Plan(["cgcnn"], ["100%"], seeds=1, widths=[2], epochs=1), []
+    plan = Plan(["cgcnn"], ["100%"], seeds=2, widths=[2], epochs=1)
+    sweep = Sweep(data, plan, tmp_path)
+    for run in sweep.missing()[:3]:
+        sweep.train(run)
+    assert sweep.table().seed.tolist() == [0, 0]
+    assert len(Sweep(data, plan, tmp_path).missing()) == 1
     swapped = data.parts | {"val": data.parts["test"], "test": data.parts["val"]}
-    for other in data, data, replace(data, values=data.values + 1), replace(data, parts=swapped):
-        sweep(other, plan, tmp_path, lambda run, _: trained.append(run))
-    sweep(data, replace(plan, epochs=2), tmp_path, lambda run, _: trained.append(run))
-    assert len(trained) == 2 * 4
+    for other in replace(data, values=data.values + 1), replace(data, parts=swapped):
+        assert len(Sweep(other, plan, tmp_path).missing()) == 4
+    assert len(Sweep(data, replace(plan, epochs=2), tmp_path).missing()) == 4
+
+
+def test_test_targets_steer_neither_training_nor_the_checkpoint(data):
+    run, *_ = Plan(["cgcnn"], widths=[8], epochs=10, batch_size=32).runs()
+    values = data.values.copy()
+    values[data.parts["test"]] *= -100
+    usual, changed = (train(run, one, torch.device("cpu")) for one in (data, replace(data, values=values)))
+    assert changed.val == usual.val
+    assert changed.test > 100 * usual.test
+
+
+def test_the_constant_is_the_training_median(data):
+    skewed, (train, test) = replace(data, values=data.values**4), (data.parts["train"], data.parts["test"])
+    constant = DummyRegressor(strategy="median").fit(train, skewed.values[train]).predict(test)
+    assert skewed.constant_metric == pytest.approx(mean_absolute_error(skewed.values[test], constant))
+
+
+@pytest.mark.parametrize("classes", [np.array(["False", "True"], object), np.array([1.0, 2.0])])
+def test_any_two_classes_are_binary(classes):
+    labels = np.arange(len(CRYSTALS)) % 2
+    data = prepare(CRYSTALS.with_columns({"y": classes[labels]}), Target("y"), workers=1)
+    assert data.binary
+    assert set(data.batch.ids[data.values == 1]) == set(CRYSTALS.ids[labels == 1])
+
+
+def test_a_split_without_validation_lends_some_of_its_training_part(tmp_path):
+    made = ooddetect.split(CRYSTALS, by="random", folds=3, describe=0, workers=1)
+    made.to_frame().to_csv(tmp_path / "s.csv")
+    data = prepare(CRYSTALS, Target("z"), split=tmp_path / "s.csv", fold=2, workers=1)
+    train, val, test = (set(data.batch.ids[rows]) for rows in data.parts.values())
+    assert (train ^ val, test) == tuple(set(CRYSTALS.ids[made.rows(part, 2)]) for part in ("train", "test"))
+    assert 5 < len(val) < 20
 
 
 def test_a_binary_target_and_the_controls(run):
@@ -88,7 +127,7 @@ def test_a_binary_target_and_the_controls(run):
 
 def test_every_model_width_and_fraction_gets_a_curve(run, data):
     models = "--models cgcnn,alignn,dimenet --widths 2,3 --dimensions 5"
-    run(f"{models} --epochs 1 --seeds 1 --fractions 1/4,0.1 --subsets random,diverse")
+    run(f"{models} --epochs 1 --seeds 1 --fractions 1/4,10% --subsets random,diverse")
     summary = pd.read_csv("out/summary.csv")
     assert len(summary) == len(summary.drop_duplicates(["model", "width", "fraction", "subset"])) == 24
     assert (summary.training_size == (summary.fraction * len(data.parts["train"])).round()).all()
@@ -134,8 +173,8 @@ def test_it_follows_a_split_table(tmp_path, suffix, options, fold):
     [
         ({"Fe": 0.5, "Ni": 0.5}, Lattice.cubic(3), 1, "partly occupied"),
         ("Fe", Lattice.orthorhombic(0.15, 9, 9), 1, "all but flat"),
-        ("Fe", Lattice.cubic(3), np.nan, "no positive number"),
-        ("Fe", Lattice.cubic(3), -1, "no positive number"),
+        ("Fe", Lattice.cubic(3), np.nan, "is empty"),
+        ("Fe", Lattice.cubic(3), -1, "is -1.*not a positive"),
     ],
 )
 def test_an_unusable_entry_is_named_or_skipped(species, lattice, value, message):
@@ -168,7 +207,7 @@ def test_an_unusable_entry_is_named_or_skipped(species, lattice, value, message)
         ("--learning-rate nan", "positive"),
         ("--device tpu", "no device 'tpu'"),
         ("--device cuda:99", "Use --device cpu"),
-        ("--at-most 0", "fewer than two values"),
+        ("--at-most 0", "is 0 for every entry"),
         ("--fold 1", "needs a table"),
         ("--split in.parquet", "no column 'fold'"),
         ("-o in.parquet", "it is a file"),

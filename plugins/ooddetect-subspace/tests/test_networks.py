@@ -7,7 +7,7 @@ from ooddetect_subspace.batches import collate
 from ooddetect_subspace.graphs import Graphs, graphs_of
 from ooddetect_subspace.models import MODELS
 from ooddetect_subspace.projections import MATRICES_HELD
-from ooddetect_subspace.subspace import Subspace, parameter_count
+from ooddetect_subspace.wrapper import Subspace, parameter_count
 from pymatgen.core import Lattice, Structure
 
 import ooddetect

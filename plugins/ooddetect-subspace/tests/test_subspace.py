@@ -1,11 +1,13 @@
 import numpy as np
 import pytest
 import torch
+from ooddetect_subspace import Subspace
 from ooddetect_subspace.projections import MATRICES_HELD
-from ooddetect_subspace.subspace import Subspace, parameter_count
 from ooddetect_subspace.summary import threshold
+from ooddetect_subspace.wrapper import parameter_count
 from torch import nn
 from torch.nn.utils import parameters_to_vector
+from torch.utils.checkpoint import checkpoint
 
 
 class Awkward(nn.Module):
@@ -43,9 +45,21 @@ def test_any_module_moves_only_within_its_subspace(kind):
 
     nn.utils.vector_to_parameters(origin + wrapped.projection(wrapped.phi).detach(), trainable)
     torch.testing.assert_close(wrapped(x), module(x))
+    torch.testing.assert_close(wrapped.trained()(x), module(x))
+    assert parameter_count(wrapped.trained()) == parameter_count(module)
     restored = Subspace(Awkward().double(), 6, kind, seed=5)
     restored.load_state_dict(wrapped.state_dict())
     torch.testing.assert_close(restored(x), wrapped(x))
+
+
+def test_checkpointing_gives_no_plausible_gradient():
+    class Checkpointed(nn.Sequential):
+        def forward(self, x):
+            return checkpoint(self[1], self[0](x), use_reentrant=True)
+
+    wrapped = Subspace(Checkpointed(nn.Linear(2, 2), nn.Linear(2, 1)), 3)
+    wrapped(torch.ones(2)).backward()
+    assert wrapped.phi.grad.isnan().all()
 
 
 class GroupSums(nn.Module):
@@ -77,10 +91,7 @@ def least_loss(wrapped):
 def test_a_known_intrinsic_dimension_is_recovered(kind, groups):
     dimensions = np.array([1, groups - 2, groups - 1, groups, groups + 1, 3 * groups])
     losses = np.array(
-        [
-            [least_loss(Subspace(GroupSums(groups), d, kind, seed)) for seed in range(3)]
-            for d in dimensions.tolist()
-        ]
+        [[least_loss(Subspace(GroupSums(groups), d, kind, seed)) for seed in range(3)] for d in dimensions]
     )
     assert (losses[dimensions >= groups] < 1e-5).all()
     assert (losses[dimensions < groups] > 1e-4).all()

@@ -24,6 +24,7 @@ class Network(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
+        self.width = width
 
 
 def element_features() -> Tensor:

@@ -31,6 +31,9 @@ class Subspace(nn.Module):
         self.register_buffer("origin", torch.cat([value.reshape(-1) for value in trainable.values()]))
         self.phi = nn.Parameter(self.origin.new_zeros(dimension))
         self.projection.to(self.origin)
+        # Code that ran the copy by itself, as activation checkpointing does, would silently get θ₀.
+        for value in trainable.values():
+            value.fill_(torch.nan)
 
     def theta(self) -> dict[str, Tensor]:
         """The module's trainable parameters, by name."""
@@ -39,6 +42,14 @@ class Subspace(nn.Module):
         return {
             name: part.view(shape) for (name, shape), part in zip(self.shapes.items(), parts, strict=True)
         }
+
+    @torch.no_grad()
+    def trained(self) -> nn.Module:
+        """Return an ordinary module with the present θ."""
+        module = copy.deepcopy(self.module)
+        for name, value in self.theta().items():
+            module.get_parameter(name).copy_(value).requires_grad_()
+        return module
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         return torch.func.functional_call(self.module, self.theta(), args, kwargs)
