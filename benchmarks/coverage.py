@@ -16,11 +16,11 @@ from benchmarks.measure import OODDETECT, run, seconds, show
 from benchmarks.million import derived
 from ooddetect.batch import StructureBatch
 from ooddetect.coverage.diversity import diverse_order
-from ooddetect.coverage.stored import training_features
 from ooddetect.evaluation.baselines import untuned_ladder
 from ooddetect.features.bonding import geometry
 from ooddetect.features.chemistry import magpie
 from ooddetect.io.write import write_structures
+from ooddetect.profile.stored import training_features
 
 SEEDS, CLUSTERS, MIN_CLUSTER = 5, 20, 30
 TARGETS = {"formation_energy_per_atom": "eV/atom", "band_gap": "eV"}

@@ -31,7 +31,7 @@ def outs_of(features: Features, below: Mapping[str, Detector]) -> Iterator[Out]:
             continue
         known = features if len(asked) == len(features) else Features(features.batch[asked])
         columns = known[results_of(detector)]
-        for row in np.flatnonzero(np.asarray(columns[f"{name}_status"]) == "out"):
+        for row in np.flatnonzero(columns[f"{name}_status"] == "out"):
             for rule in columns[f"{name}_rules"][row].split(";"):
                 if detector.severities[rule] == "out":
                     yield Out(int(asked[row]), name, rule, float(columns[f"{name}_score"][row]))

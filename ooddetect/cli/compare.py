@@ -110,11 +110,13 @@ def dedup(
 ) -> None:
     """Group the structures that are the same crystal, and choose which to keep."""
     from ooddetect.comparison.jobs import Deduplication
-    from ooddetect.io.write import write_structures
+    from ooddetect.io.write import require_writable, write_structures
 
     protect(inputs, output, pairs, kept)
     terminal.compile_once()
     batch = terminal.read_whole(inputs, reading)
+    if kept:
+        require_writable(batch[:0], kept)
     with batch_run(output or pairs or kept, scheduler):
         found = Deduplication(batch, tolerances, skip_errors, workers)
         matches = found.pairs() if pairs else None

@@ -58,7 +58,7 @@ def select(
     from ooddetect.cli.keep import KeptColumns
     from ooddetect.coverage.candidates import Candidates
     from ooddetect.coverage.selection import Request, Selection, as_profile
-    from ooddetect.io.write import write_structures
+    from ooddetect.io.write import require_writable, write_structures
     from ooddetect.profile.profile import Profile, load
 
     request = Request(count, method, seed)
@@ -69,8 +69,18 @@ def select(
     given = source.training if isinstance(source, Profile) else source
     names = [name.strip() for name in keep.split(",")] if keep else []
     list(KeptColumns(names).watch([given[:1]]))  # A missing column is refused before the work.
+    if kept:  # Where there are crystals, only they are chosen.
+        require_writable(given[:0] if given.crystals.any() else given[given.ok], kept)
     with batch_run(output or kept, scheduler), terminal.progress("Describing", len(given)) as advance:
-        candidates = Candidates(source, known, tolerances, skip_errors, workers, workers, advance)
+        candidates = Candidates(
+            source,
+            known,
+            tolerances,
+            skip_errors=skip_errors,
+            workers=workers,
+            threads=workers,
+            progress=advance,
+        )
         selection = Selection(candidates, request)
 
     columns = KeptColumns(names)

@@ -36,6 +36,13 @@ def find_frames(batch: StructureBatch) -> np.ndarray:
     return frames | (frames.mean() >= DOMINANT_SHARE)
 
 
+def frames_notice(count: int) -> str:
+    return (
+        f"{count:,} structures look like frames of a simulation, so only their exact copies count as "
+        "duplicates. Ask for the preset `standard` to count strained and vibrating frames too."
+    )
+
+
 def _series(batch: StructureBatch) -> np.ndarray:
     """Link structures with the same atoms that are one cell as given: its lattice, or nearly its positions.
 

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from ooddetect.batch import StructureBatch
 from ooddetect.comparison.collection import STANDARD, STRICT, Collection
+from ooddetect.comparison.frames import frames_notice
 from ooddetect.comparison.grouping import all_pairs, representatives_of
 from ooddetect.crystal.tolerances import Tolerances, asked_tolerances
 from ooddetect.io import read
@@ -104,12 +105,7 @@ class Deduplication:
 
     @property
     def notice(self) -> str | None:
-        if not self.spared_frames:
-            return None
-        return (
-            f"{self.spared_frames:,} structures look like frames of a simulation, so only their exact copies "
-            "count as duplicates. Ask for the preset `standard` to merge strained and vibrating frames too."
-        )
+        return frames_notice(self.spared_frames) if self.spared_frames else None
 
     def ladder(self) -> tuple[int, dict[str, int]]:
         """Return how many structures were compared, and their groups at ever tighter tolerances."""

@@ -9,8 +9,8 @@ import numpy as np
 from ooddetect.batch import StructureBatch
 from ooddetect.comparison.collection import STANDARD, Collection
 from ooddetect.comparison.forms import forms
-from ooddetect.coverage.distinct import profile_tolerances
-from ooddetect.coverage.stored import training_features
+from ooddetect.comparison.frames import frames_notice
+from ooddetect.coverage.tolerances import profile_tolerances
 from ooddetect.crystal.nearest import PointIndex, index_points
 from ooddetect.crystal.tolerances import Tolerances
 from ooddetect.detectors.distance import Scaler
@@ -24,6 +24,7 @@ from ooddetect.features.chemistry import composition, magpie
 from ooddetect.intake import Progress, id_order, needing_geometry, usable
 from ooddetect.keys import formula_keys
 from ooddetect.profile.profile import Profile
+from ooddetect.profile.stored import training_features
 
 _PLACE = "\0place"  # a column that no file can have
 
@@ -39,12 +40,14 @@ class Candidates:
         source: StructureBatch | Profile,
         known: Profile | None,
         tolerances: Tolerances | None,
+        *,
         skip_errors: bool,
         workers: int | None,
         threads: int,
         progress: Progress | None = None,
     ) -> None:
         self.given = source.training if isinstance(source, Profile) else source
+        self.from_profile = isinstance(source, Profile)
         self._known, self._workers, self._threads = known, workers, threads
         self.known_count = known.size if known else 0
         self._are_crystals = _has_crystals(source)
@@ -141,11 +144,12 @@ class Candidates:
 
     def _distinct(self, among: np.ndarray) -> np.ndarray:
         if self._are_crystals:
-            if self._tolerances is None and (frames := np.sum(among & self._compared.frames)):
-                self.notices.append(
-                    f"{frames:,} structures look like frames of a simulation, so only their exact copies "
-                    "count as duplicates. Ask for the preset `standard` to count vibrating frames too."
-                )
+            if (
+                self._tolerances is None
+                and not self.notices
+                and (frames := np.sum(among & self._compared.frames))
+            ):
+                self.notices.append(frames_notice(int(frames)))
             return self._compared.kept(self._tolerances, among)
         rows, kept = np.flatnonzero(among), np.zeros(len(among), bool)
         kept[rows[np.unique(formula_keys(self._features[composition])[rows], return_index=True)[1]]] = True

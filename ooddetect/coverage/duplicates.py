@@ -35,8 +35,9 @@ def duplicate_share(batch: StructureBatch, forms: Forms, tolerances: Tolerances 
     """`basis` says whether the share is "exact", an "estimate" or a "lower bound"."""
     sampler = Sampler(batch, forms)
     if sampler.work(np.arange(len(batch))).sum() <= MAX_WORK:
-        kept = Collection(batch, forms, 1).kept(tolerances, np.ones(len(batch), bool))
-        return {"share": float(np.mean(~kept)), "basis": "exact", "compared": len(batch)}
+        whole = Collection(batch, forms, 1)
+        share = float(np.mean(~whole.kept(tolerances, np.ones(len(batch), bool))))
+        return {"share": share, "basis": "exact"} | _extent(whole, tolerances)
 
     sample = sampler.affordable()
     rows, context = sample.rows, sampler.rows(sample.draws, max(sample.members, FRAME_CONTEXT))
@@ -46,9 +47,14 @@ def duplicate_share(batch: StructureBatch, forms: Forms, tolerances: Tolerances 
     formulas, drawn = sampler.formulas[rows], sampler.formulas[sampler.order[: sample.draws]]
     shares = np.bincount(formulas, dropped)[drawn] / np.bincount(formulas)[drawn]
     error, thinned = float(shares.std() / np.sqrt(len(shares))), sampler.counts[drawn] > sample.members
-    figures = {"share": float(shares.mean()), "basis": "lower bound", "compared": len(rows)}
+    figures = {"share": float(shares.mean()), "basis": "lower bound"} | _extent(compared, tolerances)
     # Thinning can hide no more than the share of the draws that it touches.
     return figures if thinned.mean() > error else figures | {"basis": "estimate", "standard_error": error}
+
+
+def _extent(compared: Collection, tolerances: Tolerances | None) -> dict[str, int]:
+    """How many were compared, and how many of them only strictly, as frames of a simulation."""
+    return {"compared": len(compared.batch), "frames": 0 if tolerances else int(compared.frames.sum())}
 
 
 class Sampler:

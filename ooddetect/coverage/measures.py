@@ -8,9 +8,8 @@ import numpy as np
 from ooddetect import records
 from ooddetect.composition import composition_of
 from ooddetect.coverage import spacing
-from ooddetect.coverage.distinct import profile_tolerances
 from ooddetect.coverage.duplicates import duplicate_share
-from ooddetect.coverage.stored import stored
+from ooddetect.coverage.tolerances import profile_tolerances
 from ooddetect.crystal.graph_search import graph_keys
 from ooddetect.crystal.nearest import PointIndex
 from ooddetect.detectors.base import Detector
@@ -20,6 +19,7 @@ from ooddetect.detectors.leaks.shared import CompositionLeak, PrototypeLeak
 from ooddetect.errors import WorkLimitError
 from ooddetect.features.bonding import graphs
 from ooddetect.keys import formula_keys
+from ooddetect.profile.stored import is_stored, training_features
 
 if TYPE_CHECKING:
     from ooddetect.profile.profile import Profile
@@ -76,9 +76,10 @@ def _prototypes(profile: "Profile") -> Figures:
 
 def _graphs(profile: "Profile") -> Figures:
     _require_crystals(profile)
-    if (known := stored(profile.stored_features, graphs)) is None:
+    if not is_stored(profile, graphs):
         raise NotMeasuredError("it needs a new `fit` with the detector structure")
-    return effective_number(np.unique(graph_keys(known), return_counts=True)[1])
+    keys = graph_keys(training_features(profile, [graphs], None)[graphs])
+    return effective_number(np.unique(keys, return_counts=True)[1])
 
 
 def _neighbor_distance(profile: "Profile") -> Figures:

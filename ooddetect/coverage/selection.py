@@ -45,16 +45,22 @@ def select(
 ) -> "pd.DataFrame":
     """Choose `n` sound structures, no two of them duplicates. Return their `id`, `rank`, `formula` and `row`.
 
-    `structures` may be a profile, whose stored features are then used. With `profile`, choose those that
-    extend its training set most, and no duplicate of an entry. The first k ranks are the answer for `n=k`. If
-    fewer than `n` can be chosen, all are, with a warning. `preset` and further keywords are those of `dedup`.
+    `structures` may be a profile, whose stored features are then used; there is no `row` then. With
+    `profile`, choose those that extend its training set most, and no duplicate of an entry. The first k ranks
+    are the answer for `n=k`. If fewer than `n` can be chosen, all are, with a warning. `preset` and further
+    keywords are those of `dedup`.
     """
     request, tolerances = Request(n, method, seed), asked_tolerances(preset, options)
     known = None if profile is None else _opened(profile)
     source = as_profile(structures, options) or read(structures, **options)
     size = source.size if isinstance(source, Profile) else len(source)
     candidates = Candidates(
-        source, known, tolerances, skip_errors, pool_size(workers, size), workers or all_cores()
+        source,
+        known,
+        tolerances,
+        skip_errors=skip_errors,
+        workers=pool_size(workers, size),
+        threads=workers or all_cores(),
     )
     selection = Selection(candidates, request)
     for notice in candidates.notices:
@@ -125,8 +131,9 @@ class Selection:
             "id": chosen.ids,
             "rank": np.arange(1, len(chosen) + 1),
             "formula": np.array(formulas(chosen) if len(chosen) else [], object),
-            "row": self.candidates.places[self._chosen],
         }
+        if not self.candidates.from_profile:  # Its order is not that of the table that it was fitted on.
+            columns["row"] = self.candidates.places[self._chosen]
         if (gaps := self.candidates.gaps(self._chosen)) is not None:
             columns["training_distance"] = gaps
         return arrow_table(columns)

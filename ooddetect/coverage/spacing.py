@@ -12,7 +12,8 @@ MIN_POINTS = 50
 MIN_PROBES, MAX_PROBES = 250, 1000
 MAX_PAIRS = 250_000_000  # Fewer are held out of a larger set.
 SMALLEST_PART = 10
-INNER_NEIGHBOR, OUTER_NEIGHBOR, SEARCHED_NEIGHBORS = 10, 20, 48
+INNER_NEIGHBOR, OUTER_NEIGHBOR = 10, 20
+SEARCHED_NEIGHBORS = (48, 384, 3072)  # The later ones see past many copies.
 SAME_POINT = 1e-4  # Each block of a descriptor has a total variance of 1.
 DECIMALS = 4
 
@@ -24,13 +25,17 @@ def neighbor_curve(points: np.ndarray) -> dict[str, Any]:
     sizes = [size for halvings in range(63, -1, -1) if (size := len(rest) >> halvings) >= SMALLEST_PART]
     probes, distances, curve = points[held], np.full(count, np.inf), []
     for start, stop in pairwise([0, *sizes]):
+        earlier = distances
         for rows in np.array_split(np.sort(rest[start:stop]), 1 + (stop - start) // BLOCK_ROWS):
             distances = np.minimum(distances, _nearest_distances(probes, points[rows]))
         figures = np.round([distances.mean(), *np.percentile(distances, [50, 90])], DECIMALS).tolist()
         curve.append({"size": stop} | dict(zip(("mean", "median", "p90"), figures, strict=True)))
-    before, last = curve[-2]["mean"], curve[-1]["mean"]
-    fall = round(1 - last / before, DECIMALS) if before else None
-    return {"held_out": count, "fall_in_last_doubling": fall, "curve": curve}
+    fall = error = None
+    if curve[-2]["mean"]:
+        ratio = distances.mean() / earlier.mean()
+        fall = round(float(1 - ratio), DECIMALS)
+        error = round(float(np.std(distances - ratio * earlier) / earlier.mean() / count**0.5), DECIMALS)
+    return {"held_out": count, "fall_in_last_doubling": fall, "fall_standard_error": error, "curve": curve}
 
 
 def _nearest_distances(probes: np.ndarray, points: np.ndarray) -> np.ndarray:
@@ -45,11 +50,14 @@ def intrinsic_dimension(index: PointIndex) -> dict[str, Any] | None:
     The nearest few are passed over, and copies count once, since they would pull the estimate towards zero.
     """
     probes = index.points[held_out_sample(len(index.points), MAX_PROBES)]
-    distances = index.nearest(probes, SEARCHED_NEIGHBORS)[1]
-    distances[np.isinf(distances)] = 0  # An approximate search may find fewer.
-    ranks = np.cumsum((np.diff(distances, prepend=0) > 0) & (distances > SAME_POINT), axis=1)
-    usable = np.flatnonzero(ranks[:, -1] >= OUTER_NEIGHBOR)
-    if 2 * len(usable) < len(probes):
+    for searched in SEARCHED_NEIGHBORS:
+        distances = index.nearest(probes, min(searched, len(index.points)))[1]
+        distances[np.isinf(distances)] = 0  # An approximate search may find fewer.
+        ranks = np.cumsum((np.diff(distances, prepend=0) > 0) & (distances > SAME_POINT), axis=1)
+        usable = np.flatnonzero(ranks[:, -1] >= OUTER_NEIGHBOR)
+        if 2 * len(usable) >= len(probes):
+            break
+    else:
         return None
     inner, outer = (
         distances[usable, (ranks[usable] == rank).argmax(axis=1)] for rank in (INNER_NEIGHBOR, OUTER_NEIGHBOR)

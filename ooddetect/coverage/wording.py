@@ -15,6 +15,15 @@ def in_words(coverage: Figures) -> dict[str, str]:
 
 
 def _duplicates(figures: Figures) -> str:
+    if not figures["frames"]:
+        return _share(figures)
+    return (
+        f"{_share(figures)}; {figures['frames']:,} of those compared look like frames of a simulation, and "
+        "count only if they are exact copies"
+    )
+
+
+def _share(figures: Figures) -> str:
     share, sample = f"{figures['share']:.1%}", f"from a sample of {figures['compared']:,}"
     if figures["basis"] == "estimate":
         return f"about {share} (standard error {figures['standard_error']:.1%}, {sample})"
@@ -24,19 +33,23 @@ def _duplicates(figures: Figures) -> str:
 
 
 def _effective(figures: Figures) -> str:
-    return "{effective:,.1f} effective, of {distinct:,} distinct in {entries:,} entries".format(**figures)
+    return "{effective:,.1f} effective, of {distinct:,} distinct; {entries:,} entries have one".format(
+        **figures
+    )
 
 
 def _distance(figures: Figures) -> str:
     fall = figures["fall_in_last_doubling"]
-    trend = "as with half the set" if fall is None else f"{fall:.1%} less than with half the set"
+    trend = "as with half the set"
+    if fall is not None:
+        trend = f"{fall:.0%} ± {figures['fall_standard_error']:.0%} less than with half the set"
     return (
         f"{figures['curve'][-1]['mean']:.3g} on average, {trend} ({figures['held_out']:,} entries held out)"
     )
 
 
 def _dimension(figures: Figures) -> str:
-    return "{estimate:.1f}, in a descriptor of {columns:,} values (around {sampled:,} entries)".format(
+    return "{estimate:.1f}, in a descriptor of {columns:,} values (measured at {sampled:,} entries)".format(
         **figures
     )
 

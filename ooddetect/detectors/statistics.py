@@ -86,8 +86,8 @@ def nearest_values(ascending: np.ndarray, values: np.ndarray, held_out: bool = F
     """Return the member closest to each value, or an infinity if there is none."""
     slots = ascending.searchsorted(values)
     below, above = slots - 1, slots + held_out
-    lower, upper = ascending[below], ascending.take(above, mode="clip")
-    lower[below < 0], upper[above >= len(ascending)] = -np.inf, np.inf
+    lower = np.where(below >= 0, ascending[below], -np.inf)
+    upper = np.where(above < len(ascending), ascending.take(above, mode="clip"), np.inf)
     return np.where(values - lower <= upper - values, lower, upper)
 
 

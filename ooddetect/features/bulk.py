@@ -103,10 +103,11 @@ def _value(feature: Feature[Any], features: Features) -> Any:
 
 def _decode(wanted: Sequence[Feature[Any]], data: bytes, chunk: StructureBatch) -> Computed:
     errors, stored = packing.from_bytes(data).values()
-    if not stored:
-        return Computed(errors, {})
-    smallest = np.flatnonzero(chunk.ok)[np.argmin(chunk.site_counts[chunk.ok])]
-    return Computed(errors, shaped(wanted, stored, Features(chunk[smallest])))
+    return Computed(errors, shaped(wanted, stored, smallest_of(chunk)) if stored else {})
+
+
+def smallest_of(batch: StructureBatch) -> Features:
+    return Features(batch[np.flatnonzero(batch.ok)[np.argmin(batch.site_counts[batch.ok])]])
 
 
 def shaped(wanted: Sequence[Feature[Any]], stored: Mapping[str, Any], model: Features) -> dict[str, Any]:

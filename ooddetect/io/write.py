@@ -24,6 +24,7 @@ from ooddetect.io.formats.extxyz import frame_text
 from ooddetect.results import arrow_array
 
 _ROW_GROUP_ROWS = 8_192
+_STRUCTURE_FORMATS = {".parquet": None, ".extxyz": frame_text, ".xyz": frame_text, ".cif": cif_text}
 
 Sink = Callable[[pa.Table], None]
 
@@ -53,16 +54,22 @@ class TableWriter:
 
 def write_structures(batch: StructureBatch, path: str | os.PathLike[str]) -> None:
     """Write native Parquet, extended XYZ or CIF, by the suffix. Of the columns, CIF keeps only conditions."""
-    text_of = _by_suffix(
-        Path(path), {".parquet": None, ".extxyz": frame_text, ".xyz": frame_text, ".cif": cif_text}
-    )
-    if len(unusable := batch.ids[~(batch.ok & batch.has_geometry)]):
-        raise InputError(f"{unusable[0]!r} has no structure to write to {path}. Leave such entries out.")
+    require_writable(batch, path)
+    text_of = _by_suffix(Path(path), _STRUCTURE_FORMATS)
     with _created(Path(path)) as file:
         if text_of is None:
             pq.write_table(_native_table(batch), file, row_group_size=_ROW_GROUP_ROWS)
         else:
             file.writelines(text_of(one).encode() for one in batch.chunks(structures=1, sites=1))
+
+
+def require_writable(batch: StructureBatch, path: str | os.PathLike[str]) -> None:
+    """Refuse what `write_structures` would, before any work is spent."""
+    _by_suffix(Path(path), _STRUCTURE_FORMATS)
+    if len(unusable := batch.ids[~batch.crystals]):
+        raise InputError(
+            f"{unusable[0]!r} has no structure to write to {path}. Give crystals, or write a table."
+        )
 
 
 def arrow_column(column: np.ndarray) -> pa.Array:

@@ -13,8 +13,7 @@ from ooddetect.batch import StructureBatch
 from ooddetect.detectors.base import Detector
 from ooddetect.detectors.leaks.shared import GroupLeak
 from ooddetect.errors import InputError
-from ooddetect.features import Feature, Features
-from ooddetect.features.bulk import shaped
+from ooddetect.features import Features
 from ooddetect.intake import id_order, require_usable
 from ooddetect.io import ReadReport
 from ooddetect.io.reading import read_batches
@@ -23,7 +22,8 @@ from ooddetect.profile import settings
 from ooddetect.profile.fitting import configured, features_of, fit_to, require_inputs, unfitted
 from ooddetect.profile.profile import Profile
 from ooddetect.profile.scoring import Layer
-from ooddetect.profile.streaming import Incoming, Run, computed_anew, merged, training_set
+from ooddetect.profile.stored import training_features
+from ooddetect.profile.streaming import Incoming, Run, merged, training_set
 from ooddetect.workers.execution import STRUCTURES_PER_WORKER, pool_size
 
 LIBRARIES = ("numpy", "numba", "spglib", "faiss-cpu")
@@ -118,20 +118,10 @@ def extend(profile: Profile, incoming: Incoming, run: Run) -> Profile:
         unfitted(detector) for detector in profile.detectors.values() if not isinstance(detector, Layer)
     ]
     wanted, new = features_of(detectors), training_set(incoming, detectors, run)
-    features = merged(_stored(profile, wanted, new, run), new, wanted, run)
+    features = merged(training_features(profile, wanted, run.workers, new), new, wanted, run)
     fit_to(detectors, features)
     extended = _assemble(features, detectors, profile.about)
     return extended.with_references(profile.references).with_layers_of(profile)
-
-
-def _stored(profile: Profile, wanted: Sequence[Feature[Any]], model: Features, run: Run) -> Features:
-    """Return a profile's training set with these features. Those that have changed since are computed."""
-    stored = profile.stored_features
-    current = [f for f in wanted if stored.get(f.name, {}).get("versions") == f.versions()]
-    known = shaped(current, {f.name: stored[f.name]["value"] for f in current}, model)
-    if outdated := [feature for feature in wanted if feature.name not in known]:
-        known |= computed_anew(profile.training, outdated, run)
-    return Features(profile.training, known)
 
 
 def _has_geometry(batch: StructureBatch) -> bool:

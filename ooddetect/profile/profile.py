@@ -93,7 +93,7 @@ class Profile:
         """A hash of everything that the profile holds."""
         return self._packed().digest
 
-    @property
+    @cached_property
     def stored_features(self) -> Mapping[str, Any]:
         """The training set's features and their versions, by name, which an update starts from."""
         return (

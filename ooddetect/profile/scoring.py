@@ -118,7 +118,8 @@ def detector_columns(detector: Detector, features: Features) -> Columns:
             statuses[row], rules[row], reasons[row] = "unknown", "", remarks[row] or "it failed: it gave NaN"
         shift, margins, p = numbers = np.array([shift, margins, p])
         numbers[:, unknown] = np.nan
-    verdict = zip(VERDICT_COLUMNS, (statuses, shift, margins, p, rules, reasons), strict=True)
+    texts = np.array([statuses, rules, reasons], object)
+    verdict = zip(VERDICT_COLUMNS, (texts[0], shift, margins, p, texts[1], texts[2]), strict=True)
     return columns | {f"{detector.name}_{name}": values for name, values in verdict}
 
 

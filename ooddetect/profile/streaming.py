@@ -74,12 +74,6 @@ def merged(old: Features, new: Features, wanted: Sequence[Feature[Any]], run: Ru
     return _in_order(batch, id_order(batch), wanted, {f.name: piled([old[f], new[f]]) for f in wanted}, run)
 
 
-def computed_anew(batch: StructureBatch, wanted: Sequence[Feature[Any]], run: Run) -> dict[str, Any]:
-    """Return features of structures that have been taken in already, so that none may fail."""
-    features = featurize(batch, wanted, False, workers=run.workers)
-    return {feature.name: features[feature] for feature in wanted}
-
-
 def _prepared(batch: StructureBatch, detectors: Sequence[Detector]) -> StructureBatch:
     columns = {name: column for name, column in batch.columns.items() if name != SOURCE_COLUMN}
     batch = replace(batch, columns=columns)
@@ -101,5 +95,6 @@ def _in_order(
     batch = by_parts(batch.__getitem__, order)
     # One with a row for each site, say, doesn't tell whose rows they are.
     if rest := [feature for feature in wanted if feature.name not in known]:
-        known |= computed_anew(batch, rest, run)
+        again = featurize(batch, rest, False, workers=run.workers)
+        known |= {feature.name: again[feature] for feature in rest}
     return Features(batch, known, run.workers or 1)

@@ -44,8 +44,9 @@ class Judge:
 
     def score(self, rows: np.ndarray) -> Columns:
         features = self._features(rows)
-        columns = (column for d in self.detectors for column in detector_columns(d, features).items())
-        return {name: np.asarray(values) for name, values in columns}
+        return {
+            name: values for d in self.detectors for name, values in detector_columns(d, features).items()
+        }
 
     def _features(self, rows: np.ndarray) -> Features:
         whole = self._entries.features

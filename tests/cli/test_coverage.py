@@ -1,6 +1,7 @@
 import io
 
 import pandas as pd
+import pytest
 
 import ooddetect
 
@@ -19,6 +20,12 @@ def test_select_from_a_profile_equals_the_library(run, tmp_path):
     run("select p.ood -n 5 --method random --seed 3 -o chosen.csv")
     expected = ooddetect.select(tmp_path / "train.parquet", 5, method="random", seed=3)
     assert pd.read_csv(tmp_path / "chosen.csv").id.tolist() == expected.id.tolist()
+
+
+@pytest.mark.parametrize("command", ["select -n 1", "dedup"])
+def test_an_unknown_format_for_the_structures_is_refused_before_the_work(run, tmp_path, command):
+    assert "which format" in run(f"{command} candidates.parquet --kept k.xyzw -o early.csv", 2).stderr
+    assert not (tmp_path / "early.csv").exists()
 
 
 def test_select_does_not_replace_its_profile(run):

@@ -53,7 +53,12 @@ def test_counts_agree_with_pymatgen_and_scipy():
     batch = numbered(perovskites, salts, copies)
     structures, found = [crystals.as_pymatgen(batch, row) for row in range(12)], coverage_of(batch)
     groups = StructureMatcher().group_structures(structures)
-    assert found["duplicates"] == {"share": 1 - len(groups) / 12, "basis": "exact", "compared": 12}
+    assert found["duplicates"] == {
+        "share": 1 - len(groups) / 12,
+        "basis": "exact",
+        "compared": 12,
+        "frames": 0,
+    }
     formulas = list(Counter(structure.reduced_formula for structure in structures).values())
     for name, counts in ("compositions", formulas), ("prototypes", [9, 2, 1]):
         assert found[name] == pytest.approx(
@@ -73,7 +78,12 @@ def test_the_profiles_tolerances_apply_and_its_references_do_not():
         == 0
     )
     profile = ooddetect.fit(cells).with_references({"other": crystals.rock_salt()})
-    assert profile.info()["coverage"]["duplicates"] == {"share": 0.5, "basis": "exact", "compared": 2}
+    assert profile.info()["coverage"]["duplicates"] == {
+        "share": 0.5,
+        "basis": "exact",
+        "compared": 2,
+        "frames": 0,
+    }
 
 
 def test_a_sample_of_formulas_estimates_the_share(monkeypatch):
@@ -98,6 +108,15 @@ def test_one_large_formula_gives_a_lower_bound_and_frames_stay_frames(monkeypatc
     assert found["duplicates"]["basis"] == "lower bound"
     assert 0.7 * exact <= found["duplicates"]["share"] <= exact
     assert in_words(found)["duplicates"].startswith("at least ")
+    assert "frames of a simulation" in in_words(found)["duplicates"]
+    assert found["duplicates"]["frames"] == found["duplicates"]["compared"] > 1
+
+
+def test_the_error_of_the_fall_is_its_spread_over_shuffles():
+    points, rng = sphere(4, 400), np.random.default_rng(0)
+    curves = [neighbor_curve(rng.permutation(points)) for _ in range(100)]
+    falls, errors = ([c[name] for c in curves] for name in ("fall_in_last_doubling", "fall_standard_error"))
+    assert np.mean(errors) == pytest.approx(np.std(falls), rel=0.3)
 
 
 def test_the_curve_equals_scikit_learns():
@@ -120,7 +139,7 @@ def test_the_dimension_of_a_sphere_is_found(dimension):
 def test_rolling_a_sheet_up_or_copying_its_points_keeps_its_dimension():
     turn, height = np.random.default_rng(0).uniform([5, 0], [14, 20], (2000, 2)).T
     roll = embedded(np.column_stack([turn * np.cos(turn), turn * np.sin(turn), height]))
-    for points in roll, np.concatenate([roll, roll]):
+    for points in roll, np.concatenate([roll, roll]), np.concatenate([roll] * 7):
         assert dimension_of(points)["estimate"] == pytest.approx(2, rel=0.1)
 
 

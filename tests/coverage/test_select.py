@@ -64,6 +64,7 @@ def test_a_profile_gives_its_own_choice_from_stored_features(profile, tmp_path, 
     monkeypatch.setattr("ooddetect.features.bulk.open_pool", None)
     for source in profile, tmp_path / "any name":
         assert ooddetect.select(source, 20).id.tolist() == expected
+    assert "row" not in ooddetect.select(profile, 1)
 
 
 @METHODS
