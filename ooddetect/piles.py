@@ -20,6 +20,7 @@ T = TypeVar("T")
 SPILL_BYTES = 4 << 20  # of one array
 PART_ROWS = 4096
 PART_SITES = 100_000
+DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 _new_file: ContextVar[Callable[[], IO[bytes]] | None] = ContextVar("new_file", default=None)
 
@@ -33,7 +34,7 @@ def spilling(folder: Path | None = None) -> Iterator[None]:
         with files:
             yield
     except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        if error.errno not in DISK_FULL:
             raise
         place, way = (
             (folder.absolute(), "save the profile") if folder else (tempfile.gettempdir(), "point TMPDIR")

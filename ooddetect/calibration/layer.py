@@ -17,6 +17,7 @@ from ooddetect.detectors.base import Detector, Scores, State
 from ooddetect.detectors.knn import KnnDetector
 from ooddetect.errors import SettingsError
 from ooddetect.features import Features
+from ooddetect.io.columns import as_numbers
 from ooddetect.profile.scoring import Layer
 
 MODELS = {True: "with a prediction", False: "without a prediction"}  # A candidate need not come with one.
@@ -141,15 +142,8 @@ def numbers_in(batch: StructureBatch, name: str) -> np.ndarray:
     column = batch.columns.get(name)
     if column is None or column.ndim > 1:
         return np.full(len(batch), np.nan)
-    values = np.array([_number(value) for value in column] if column.dtype == object else column, np.float64)
+    values = as_numbers(column)
     return np.where(np.isfinite(values), values, np.nan)
-
-
-def _number(value: Any) -> float:
-    try:
-        return float(value)
-    except (TypeError, ValueError):
-        return np.nan
 
 
 def _figures(expected: np.ndarray, errors: np.ndarray, bounds: np.ndarray) -> dict[str, float | None]:

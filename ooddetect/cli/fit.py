@@ -46,7 +46,7 @@ def fit(
     from ooddetect.io import ReadReport, stream
     from ooddetect.piles import spilling
     from ooddetect.profile.building import Choices, build, extend
-    from ooddetect.profile.streaming import Incoming, Run
+    from ooddetect.profile.training_set import Incoming, Run
 
     options.protect(inputs, output)
     if update and any([target, preset != "default", config, detectors != "default", add, group]):

@@ -8,13 +8,13 @@ import numpy as np
 from ooddetect import ragged
 from ooddetect.batch import StructureBatch
 from ooddetect.errors import InputError
-from ooddetect.evaluation.inputs import as_numbers
 from ooddetect.evaluation.residuals import Residuals
 from ooddetect.evaluation.settings import File
 from ooddetect.evaluation.statistics import is_above
 from ooddetect.evaluation.study import Study
 from ooddetect.intake import needing_geometry, usable
 from ooddetect.io import ReadOptions, read
+from ooddetect.io.columns import as_numbers
 from ooddetect.io.join import Join
 from ooddetect.io.report import examples
 

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from ooddetect.batch import StructureBatch
 from ooddetect.errors import InputError
@@ -14,6 +13,7 @@ from ooddetect.evaluation.checks import Check, check
 from ooddetect.evaluation.settings import File, Settings
 from ooddetect.intake import id_order, needing_geometry, usable
 from ooddetect.io import ReadOptions, read
+from ooddetect.io.columns import as_numbers
 from ooddetect.io.join import Join
 from ooddetect.io.report import examples
 from ooddetect.splits.folds import PARTS
@@ -91,10 +91,6 @@ def _require_columns(batch: StructureBatch, names: Sequence[str], owner: str) ->
             f"{owner} has no column {missing[0]!r}. It has: {examples(plain, 30) or 'none'}. "
             "Name one of these, or add it with --join."
         )
-
-
-def as_numbers(column: np.ndarray) -> np.ndarray:
-    return np.asarray(pd.to_numeric(column, errors="coerce"), np.float64)
 
 
 def _is_files(source: Any) -> bool:

@@ -9,8 +9,8 @@ from ooddetect.evaluation.checks import Check, Status, check, share
 from ooddetect.evaluation.feature_table import feature_checks
 from ooddetect.evaluation.shift import describe_changes, describe_effect
 from ooddetect.evaluation.study import FRAME_CLAIMS, Study
+from ooddetect.phrases import listed
 from ooddetect.splits.folds import PARTS
-from ooddetect.splits.methods import listed
 
 TITLES = {
     "duplicates": "duplicates across the split",

@@ -12,8 +12,8 @@ from ooddetect.elements import SYMBOLS
 from ooddetect.evaluation.regions import strata
 from ooddetect.evaluation.statistics import Figure
 from ooddetect.evaluation.study import Study
+from ooddetect.phrases import listed
 from ooddetect.results import STATUSES
-from ooddetect.splits.methods import listed
 
 SIGNIFICANCE = 0.01
 MIN_EFFECT = 0.15  # Cliff's δ below this is usually called negligible.

@@ -25,7 +25,7 @@ from ooddetect.features.cells import lasting_symmetry, symmetry
 from ooddetect.features.chemistry import composition, magpie
 from ooddetect.intake import usable
 from ooddetect.profile.building import Choices, build
-from ooddetect.profile.streaming import Incoming, Run
+from ooddetect.profile.training_set import Incoming, Run
 from ooddetect.splits import labels
 from ooddetect.splits.folds import PARTS
 

@@ -6,7 +6,7 @@ from typing import Any
 from ooddetect.evaluation.checks import Check, check
 from ooddetect.evaluation.shift import describe_changes
 from ooddetect.evaluation.statistics import MIN_GROUPS, is_above
-from ooddetect.splits.methods import listed
+from ooddetect.phrases import listed
 
 Figures = Mapping[str, Any]
 NO_MODEL = check("not checked", "No predictions were given. Name their column with --prediction.")

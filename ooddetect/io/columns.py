@@ -43,6 +43,18 @@ def _text(value: object) -> str | None:
     return str(value).encode(errors="replace").decode()  # File names may hold what UTF-8 can't.
 
 
+def as_numbers(column: np.ndarray) -> np.ndarray:
+    """Return a column's numbers, also those written as text, and NaN for anything else."""
+    return np.array([*map(_number, column)] if column.dtype == object else column, np.float64)
+
+
+def _number(value: Any) -> float:
+    try:
+        return float(value)
+    except (TypeError, ValueError):
+        return np.nan
+
+
 def as_column(values: Sequence[Any]) -> np.ndarray | None:
     """Return numbers, text or vectors of one length; None for anything else, such as forces."""
     kinds = set(map(type, values)) - {type(None)}

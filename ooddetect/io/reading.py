@@ -7,6 +7,8 @@ from dataclasses import fields
 from io import IOBase
 from typing import Any
 
+import numpy as np
+
 from ooddetect.batch import StructureBatch
 from ooddetect.errors import InputError
 from ooddetect.io.columns import as_text
@@ -42,7 +44,13 @@ def read_batches(source: Any, options: Mapping[str, Any], report: ReadReport) ->
 
 def with_plain_text(batch: StructureBatch) -> StructureBatch:
     """A column may hold numbers in one file and text in another. Once joined, it is all text."""
-    return batch.with_columns({n: as_text(c) for n, c in batch.columns.items() if c.dtype == object})
+    return batch.with_columns({n: _of_one_kind(c) for n, c in batch.columns.items() if c.dtype == object})
+
+
+def _of_one_kind(column: np.ndarray) -> np.ndarray:
+    """A file in which the column is empty doesn't make text of the others' numbers."""
+    kinds = set(map(type, column.tolist())) - {type(None)}
+    return column.astype(np.float64) if kinds == {float} else as_text(column)
 
 
 def stream(source: Any, options: ReadOptions, report: ReadReport | None = None) -> Iterator[StructureBatch]:

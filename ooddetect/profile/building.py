@@ -16,6 +16,7 @@ from ooddetect.errors import InputError
 from ooddetect.features import Features
 from ooddetect.intake import id_order, require_usable
 from ooddetect.io import ReadReport
+from ooddetect.io.columns import as_numbers
 from ooddetect.io.reading import read_batches
 from ooddetect.piles import spilling
 from ooddetect.profile import settings
@@ -23,7 +24,7 @@ from ooddetect.profile.fitting import configured, features_of, fit_to, require_i
 from ooddetect.profile.profile import Profile
 from ooddetect.profile.scoring import Layer
 from ooddetect.profile.stored import training_features
-from ooddetect.profile.streaming import Incoming, Run, merged, training_set
+from ooddetect.profile.training_set import Incoming, Run, merged, training_set
 from ooddetect.workers.execution import STRUCTURES_PER_WORKER, pool_size
 
 LIBRARIES = ("numpy", "numba", "spglib", "faiss-cpu")
@@ -119,6 +120,7 @@ def extend(profile: Profile, incoming: Incoming, run: Run) -> Profile:
     ]
     wanted, new = features_of(detectors), training_set(incoming, detectors, run)
     features = merged(training_features(profile, wanted, run.workers, new), new, wanted, run)
+    _require_columns(features.batch, profile.about["target"], detectors)
     fit_to(detectors, features)
     extended = _assemble(features, detectors, profile.about)
     return extended.with_references(profile.references).with_layers_of(profile)
@@ -131,10 +133,20 @@ def _has_geometry(batch: StructureBatch) -> bool:
 def _require_columns(batch: StructureBatch, target: str | None, detectors: Sequence[Detector]) -> None:
     numeric = [name for name, column in batch.columns.items() if column.dtype != object and column.ndim == 1]
     if target and target not in numeric:
+        _refuse_text(batch, target)
         raise InputError(
             f"The training set has no number column {target!r}. It has: {', '.join(numeric) or 'none'}."
         )
     require_inputs(detectors, batch)
+
+
+def _refuse_text(batch: StructureBatch, name: str) -> None:
+    if name in batch.columns and (column := batch.columns[name]).dtype == object:
+        for row in np.flatnonzero(np.isnan(as_numbers(column)) & batch.states(name)):
+            raise InputError(
+                f"The target {name!r} is no number column: {batch.ids[row]} has {column[row]!r}. "
+                "Leave that cell empty, or the entry out."
+            )
 
 
 def _assemble(features: Features, detectors: Sequence[Detector], choices: Mapping[str, Any]) -> Profile:

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from ooddetect.detectors.base import Detector
 from ooddetect.detectors.statistics import summary
+from ooddetect.io.columns import as_numbers
 from ooddetect.packing import FORMAT_VERSION
 from ooddetect.profile.persistence import origin
 
@@ -16,7 +17,7 @@ def info(profile: "Profile") -> dict[str, Any]:
 
     facts = {"size": profile.size, "hash": profile.digest, "format": FORMAT_VERSION, **profile.about}
     if target := profile.about["target"]:
-        facts["target"] = {"column": target} | summary(profile.training.quantity(target))
+        facts["target"] = {"column": target} | summary(as_numbers(profile.training.columns[target]))
     return facts | {
         "notes": notes(profile),
         "coverage": coverage(profile),

@@ -12,6 +12,7 @@ from ooddetect.errors import InputError, OODDetectError, PluginError
 from ooddetect.features import Feature, Features
 from ooddetect.features.bulk import featurize
 from ooddetect.features.cells import validity
+from ooddetect.piles import DISK_FULL
 from ooddetect.profile.settings import resolve
 
 D = TypeVar("D", bound=Detector)
@@ -25,6 +26,8 @@ def blaming(detector: str) -> Iterator[None]:
     except OODDetectError:
         raise
     except (Exception, SystemExit) as error:
+        if isinstance(error, OSError) and error.errno in DISK_FULL:
+            raise
         raise PluginError(
             f"The detector {detector} failed: {type(error).__name__}: {error}. "
             "Fix it, or leave it out with `--detectors`."

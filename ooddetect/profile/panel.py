@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from ooddetect.detectors.base import Detector
 from ooddetect.errors import PluginError
 from ooddetect.results import COLUMN_TYPES, ENTRY_COLUMNS, LEAK_FLAGS, VERDICT_COLUMNS
-from ooddetect.table import Layout
+from ooddetect.results.table import Layout
 
 
 def columns_of(detector: Detector) -> dict[str, type]:

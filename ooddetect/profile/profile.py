@@ -30,7 +30,7 @@ from ooddetect.profile.panel import Panel
 from ooddetect.profile.scoring import Layer, score_batch
 from ooddetect.profile.settings import Selection
 from ooddetect.profile.tasks import ScoringPool
-from ooddetect.table import Table
+from ooddetect.results.table import Table
 from ooddetect.workers import InlinePool
 from ooddetect.workers.execution import on_cluster, pool_size
 from ooddetect.workers.pool import chunks_of

@@ -17,7 +17,7 @@ from ooddetect.features.chemistry import formula
 from ooddetect.features.isolation import described, isolated
 from ooddetect.profile.panel import Panel
 from ooddetect.results import VERDICT_COLUMNS
-from ooddetect.table import Table
+from ooddetect.results.table import Table
 
 Columns = dict[str, Any]
 FAULTS = "faults"  # among a detector's columns: why it failed on each row, or None

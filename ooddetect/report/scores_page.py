@@ -4,7 +4,7 @@ import base64
 import gzip
 import json
 from collections import Counter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,11 +14,15 @@ from ooddetect import results
 from ooddetect.report import charts
 from ooddetect.report.rendering import Destination, render
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 SHOWN_RULES = 10
 
 
-def write_scores_page(table: pa.Table, path: Destination, title: str) -> None:
+def write_scores_page(scores: "pa.Table | pd.DataFrame", path: Destination, title: str) -> None:
     """Write a result table as one HTML page that works offline."""
+    table = scores if isinstance(scores, pa.Table) else pa.Table.from_pandas(scores, preserve_index=False)
     counts = {name: _counts(table[f"{name}_status"]) for name in results.dimensions(table.schema)}
     judged = [name for name, found in counts.items() if found.keys() - {"unknown", None}]
     flags = {f.name: _counts(table[f.name]) for f in table.schema if _is_flag(f)}

@@ -44,7 +44,7 @@ def check_pem_files(ca_file: File | None, cert_file: File | None, key_file: File
 
 def bearer(token: str) -> str:
     """Return the value of the authorization header."""
-    if not re.fullmatch(r"[!-~]+", token):
+    if not re.fullmatch(r"[!-~]+", token := token.strip()):
         raise ServiceError(
             "The token is empty, or holds spaces or non-ASCII text. Try `openssl rand -hex 32`."
         )

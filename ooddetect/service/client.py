@@ -16,13 +16,13 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 import ooddetect
 from ooddetect.batch import StructureBatch
+from ooddetect.results.table import Table
 from ooddetect.service import defaults
 from ooddetect.service.access import File
 from ooddetect.service.connection import Connection
 from ooddetect.service.jobs import ExplainJob, ScoreJob
 from ooddetect.service.v1 import scoring_pb2 as pb
 from ooddetect.service.v1.scoring_pb2_grpc import ScoringServiceStub
-from ooddetect.table import Table
 
 if TYPE_CHECKING:
     import pandas as pd

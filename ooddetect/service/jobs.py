@@ -7,11 +7,11 @@ from typing import Any
 
 from ooddetect.batch import StructureBatch
 from ooddetect.errors import SettingsError
+from ooddetect.results.table import Table
 from ooddetect.service.protocol import MAX_EXPLAINED_STRUCTURES, MAX_REQUEST_BYTES
 from ooddetect.service.structures import encode_structures
 from ooddetect.service.tables import decode_table
 from ooddetect.service.v1 import scoring_pb2 as pb
-from ooddetect.table import Table
 
 REQUEST_SITES = 50_000
 CALLS_IN_FLIGHT = 4

@@ -5,8 +5,8 @@ from math import isnan
 
 import numpy as np
 
+from ooddetect.results.table import Layout, Table
 from ooddetect.service.v1 import scoring_pb2 as pb
-from ooddetect.table import Layout, Table
 
 KINDS = {
     pb.Column.TYPE_TEXT: str,

@@ -16,6 +16,7 @@ from ooddetect.errors import SettingsError
 from ooddetect.features.bonding import geometry
 from ooddetect.intake import Progress
 from ooddetect.io import read
+from ooddetect.profile.fitting import features_of
 from ooddetect.splits import methods, recipe, shift
 from ooddetect.splits.cutting import Cutter
 from ooddetect.splits.entries import Entries, only_formulas, require_column
@@ -95,7 +96,7 @@ def make(
     if plan.by == "cluster" and not bare:
         wanted.append(geometry)
     if described or kind.isolates:
-        wanted += shift.features_of(shift.dimensions(bare))
+        wanted += features_of(shift.dimensions(bare))
     entries = Entries(batch, wanted, tolerances, skip_errors, workers, progress)
     try:
         cutter = Cutter(entries, plan, kind, described)

@@ -8,6 +8,7 @@ import numpy as np
 from ooddetect import __version__
 from ooddetect.detectors.base import Detector
 from ooddetect.detectors.condition import QUANTITIES
+from ooddetect.phrases import listed
 from ooddetect.results import STATUSES
 from ooddetect.splits.entries import Entries
 from ooddetect.splits.folds import PARTS, Fold
@@ -84,11 +85,6 @@ def paragraph(entries: Entries, plan: Plan, kind: Kind, folds: Sequence[Fold], r
 def some(names: Sequence[str]) -> str:
     more = len(names) - NAMES_SHOWN
     return listed([*names[:NAMES_SHOWN], f"{more:,} more"] if more > 0 else list(names))
-
-
-def listed(terms: Sequence[str], last: str = "and") -> str:
-    comma = "; " if any(", " in term for term in terms) else ", "
-    return f" {last} ".join(filter(None, [comma.join(terms[:-1]), *terms[-1:]]))
 
 
 def _matching(entries: Entries) -> str:

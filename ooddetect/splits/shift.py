@@ -1,8 +1,5 @@
 """The detectors of `score`, fitted on one part of a split and asked about the others."""
 
-from collections.abc import Sequence
-from typing import Any
-
 import numpy as np
 
 from ooddetect import records
@@ -11,8 +8,9 @@ from ooddetect.detectors.composition import CompositionDetector
 from ooddetect.detectors.condition import ConditionDetector
 from ooddetect.detectors.scale import ScaleDetector
 from ooddetect.detectors.structure import StructureDetector
-from ooddetect.features import Feature, Features
+from ooddetect.features import Features
 from ooddetect.profile import settings
+from ooddetect.profile.fitting import features_of
 from ooddetect.profile.scoring import Columns, detector_columns
 from ooddetect.splits.entries import Entries
 from ooddetect.splits.folds import CODES, Fold
@@ -27,10 +25,6 @@ def detector_for(kind: type[Detector]) -> Detector:
 
 def dimensions(only_formulas: bool) -> list[Detector]:
     return [detector_for(kind) for kind in DIMENSIONS if not (only_formulas and kind.needs_geometry)]
-
-
-def features_of(detectors: Sequence[Detector]) -> list[Feature[Any]]:
-    return [feature for detector in detectors for feature in detector.features()]
 
 
 class Judge:

@@ -7,11 +7,11 @@ import pyarrow as pa
 
 from ooddetect import results
 from ooddetect.batch import StructureBatch
+from ooddetect.results.table import Layout, Table
 from ooddetect.service.parcel import Parcel
 from ooddetect.service.structures import decode_structures, encode_structures
 from ooddetect.service.tables import decode_table, encode_columns, encode_results
 from ooddetect.service.v1 import scoring_pb2 as pb
-from ooddetect.table import Layout, Table
 from tests.service.support import ROOT
 
 CUBE = [3, 0, 0, 0, 3, 0, 0, 0, 3]

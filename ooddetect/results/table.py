@@ -71,6 +71,6 @@ class Table:
 
     def to_frame(self) -> "pd.DataFrame":
         """Return what `results.to_frame` makes of `to_arrow()`."""
-        from ooddetect.frames import frame_of
+        from ooddetect.results.data_frame import frame_of
 
         return frame_of(self.layout.columns, self.blocks)

@@ -1,5 +1,6 @@
 """`fit` on input that comes in many batches, with its arrays on disk."""
 
+import errno
 import resource
 import subprocess
 import sys
@@ -11,10 +12,11 @@ import pytest
 
 import ooddetect
 from ooddetect import piles
-from ooddetect.errors import InputError
+from ooddetect.errors import InputError, ProfileError
 from ooddetect.features import Features, bonding
 from ooddetect.features.warm_up import warm_up
 from ooddetect.io.write import write_structures
+from ooddetect.testing import sample_structures
 
 MEASURED = []
 
@@ -142,3 +144,23 @@ def test_a_full_disk_is_named_and_the_fit_resumes(training, tmp_path):
     assert f"Can't keep the training set in {tmp_path}: File too large. Free" in failed.stderr
     assert "Resuming" in fit(resource.RLIM_INFINITY).stderr
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a.parquet", "b.parquet", "p.ood"]
+
+
+def test_an_update_refuses_text_in_the_target_and_takes_an_empty_one():
+    cells = sample_structures(8)
+    profile = ooddetect.fit(cells[:6].with_columns({"e": np.arange(6.0)}), target="e", detectors="scale")
+    with pytest.raises(InputError, match=f"{cells.ids[7]} has 'failed'"):
+        profile.with_structures(cells[6:].with_columns({"e": np.array(["1.5", "failed"], object)}))
+    updated = profile.with_structures(cells[6:].with_columns({"e": np.full(2, None)}))
+    assert (updated.size, updated.info()["target"]["max"]) == (8, 5.0)
+
+
+def test_a_disk_that_fills_while_a_detector_fits_is_not_its_fault():
+    class Roomy(ooddetect.Detector):
+        name = "roomy"
+
+        def fit(self, training):
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    with pytest.raises(ProfileError, match="No space left"):
+        ooddetect.fit(sample_structures(3), detectors=[Roomy])

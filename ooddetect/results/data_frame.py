@@ -9,8 +9,6 @@ import pandas as pd
 
 from ooddetect.results import COLUMN_TYPES
 
-TEXT = pd.Series([""]).dtype  # objects in pandas 2, and `str` in pandas 3
-
 if pd.__version__.startswith("2."):
     from pandas.core.internals.api import make_block
     from pandas.core.internals.managers import BlockManager
@@ -24,18 +22,20 @@ else:
 
 def frame_of(columns: tuple[tuple[str, type], ...], blocks: Mapping[type, np.ndarray]) -> pd.DataFrame:
     """Join a Table's blocks, with nullable flags and integers."""
-    (names, positions), count = _arrangement(columns), blocks[str].shape[1]
+    names, positions = _arrangement(columns, pd.get_option("future.infer_string"))
+    count = blocks[str].shape[1]
+    encodable = [text and text.encode(errors="replace").decode() for text in blocks[str].ravel().tolist()]
     unknown = np.isnan(blocks[int])
     whole: dict[type, np.ndarray] = {float: blocks[float] + 0.0}
     one_by_one: dict[type, Any] = {
         int: map(pd.arrays.IntegerArray, np.where(unknown, 0, blocks[int]).astype(np.int64), unknown),
         bool: map(pd.arrays.BooleanArray, blocks[bool] > 0, np.isnan(blocks[bool])),
     }
-    if isinstance(TEXT, pd.StringDtype):
-        texts = pd.array(blocks[str].ravel(), TEXT)
+    if isinstance(names.dtype, pd.StringDtype):
+        texts = pd.array(np.array(encodable, object), names.dtype)
         one_by_one[str] = [texts[place * count : (place + 1) * count] for place in range(len(blocks[str]))]
     else:
-        whole[str] = blocks[str].copy()
+        whole[str] = np.array(encodable, object).reshape(blocks[str].shape)
     parts = [(block, positions[kind].copy()) for kind, block in whole.items() if len(block)]
     for kind, arrays in one_by_one.items():
         parts += zip(arrays, positions[kind][:, None].copy(), strict=True)
@@ -43,7 +43,9 @@ def frame_of(columns: tuple[tuple[str, type], ...], blocks: Mapping[type, np.nda
 
 
 @lru_cache(maxsize=32)
-def _arrangement(columns: tuple[tuple[str, type], ...]) -> tuple[pd.Index, dict[type, np.ndarray]]:
-    """Return the names, and where the columns of each type stand."""
+def _arrangement(
+    columns: tuple[tuple[str, type], ...], infer_string: bool
+) -> tuple[pd.Index, dict[type, np.ndarray]]:
+    """Return the names, which show how pandas holds text under that option, and where each type stands."""
     positions = {kind: np.flatnonzero([own is kind for _, own in columns]) for kind in COLUMN_TYPES}
     return pd.Index([name for name, _ in columns]), positions

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ooddetect import results
-from ooddetect.table import Layout, Table
+from ooddetect.results.table import Layout, Table
 
 VALUES = {str: [None, "", "a", "Å"], float: [None, 0.0, -1.5], int: [None, 0, 7], bool: [None, False, True]}
 
@@ -25,6 +25,12 @@ def test_a_frame_is_what_arrow_would_give(kinds, rows, seed):
     assert table.to_arrow().to_pydict() == values
     twice = Table.concatenate([table, table])
     pd.testing.assert_frame_equal(twice.to_frame(), results.to_frame(twice.to_arrow()), check_exact=True)
+
+
+def test_text_that_is_no_unicode_is_replaced():
+    table = Table.blank(Layout({"error": str}), 1)
+    table.fill(slice(None), {"error": "caf\udce9.cif"})
+    assert table.to_frame().error[0] == table.to_arrow()["error"][0].as_py() == "caf?.cif"
 
 
 def test_changing_a_frame_changes_no_other():
