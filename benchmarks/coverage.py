@@ -83,7 +83,9 @@ def subsets(whole: ooddetect.Profile) -> None:
     )
 
     def chosen(count: int, **options: object) -> np.ndarray:
-        return ooddetect.select(pool, count, workers=1, **options).row.to_numpy(int)
+        return trial.pool.ids.searchsorted(
+            ooddetect.select(pool, count, workers=1, **options).id.to_numpy(object)
+        )
 
     points = pool.detectors["knn"].index.points
     orders = {

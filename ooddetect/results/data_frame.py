@@ -9,7 +9,9 @@ import pandas as pd
 
 from ooddetect.results import COLUMN_TYPES
 
-if pd.__version__.startswith("2."):
+PANDAS_2 = pd.__version__.startswith("2.")
+
+if PANDAS_2:
     from pandas.core.internals.api import make_block
     from pandas.core.internals.managers import BlockManager
 
@@ -22,7 +24,7 @@ else:
 
 def frame_of(columns: tuple[tuple[str, type], ...], blocks: Mapping[type, np.ndarray]) -> pd.DataFrame:
     """Join a Table's blocks, with nullable flags and integers."""
-    names, positions = _arrangement(columns, pd.get_option("future.infer_string"))
+    names, positions = _arrangement(columns, not PANDAS_2 or pd.get_option("future.infer_string"))
     count = blocks[str].shape[1]
     encodable = [text and text.encode(errors="replace").decode() for text in blocks[str].ravel().tolist()]
     unknown = np.isnan(blocks[int])

@@ -103,7 +103,7 @@ def test_a_wrong_target_costs_no_computing_and_a_late_one_is_found(parts):
     )
     assert early.detectors["gap"].describe() == late.detectors["gap"].describe()
     assert np.isnan(late.training.columns["gap"]).sum() == 50
-    with pytest.raises(InputError, match="no number column 'gap'"):
+    with pytest.raises(InputError, match=r"'gap' is no number column: .* has 'wide'"):
         ooddetect.fit([labelled, parts[1].with_columns({"gap": np.full(50, "wide", object)})], target="gap")
 
 

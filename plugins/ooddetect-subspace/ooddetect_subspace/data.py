@@ -11,8 +11,8 @@ import pandas as pd
 import ooddetect
 from ooddetect import StructureBatch
 from ooddetect.errors import InputError, SettingsError
-from ooddetect.evaluation.inputs import as_numbers
 from ooddetect.intake import needing_geometry, sorted_by_id, usable
+from ooddetect.io.columns import as_numbers
 from ooddetect.io.report import examples
 from ooddetect.splits.folds import PARTS
 from ooddetect_subspace.graphs import Graphs, graph_faults, graphs_of
