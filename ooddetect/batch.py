@@ -150,7 +150,7 @@ class StructureBatch:
 
     def with_columns(self, columns: Mapping[str, np.ndarray]) -> Self:
         """Return a batch with these columns added or replaced."""
-        return replace(self, columns={**self.columns, **columns})
+        return replace(self, columns={**self.columns, **columns}) if columns else self
 
     def mixes(self, sites: np.ndarray) -> np.ndarray:
         """Return each of these sites' occupancy by atomic number."""

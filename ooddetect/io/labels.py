@@ -1,6 +1,7 @@
 """Turning the columns that entries came with into their ids, conditions and provenance."""
 
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -38,11 +39,16 @@ class Labeller:
             columns |= join.columns_for(ids, places, batch.ok)
         for name in matching(["id"], columns):
             del columns[name]
-        faults = self._convert(DEFECT_DENSITY, columns, None, None)
-        faults |= self._convert(PRESSURE, columns, options.pressure_column, options.pressure_unit)
-        faults |= self._convert(TEMPERATURE, columns, options.temperature_column, options.temperature_unit)
+        faults: dict[int, str] = {}
+        for quantity, named, unit in (
+            (DEFECT_DENSITY, None, None),
+            (PRESSURE, options.pressure_column, options.pressure_unit),
+            (TEMPERATURE, options.temperature_column, options.temperature_unit),
+        ):
+            if named or unit or any(map(_may_be_a_condition, columns)):
+                faults |= self._convert(quantity, columns, named, unit)
         self._declare(columns, len(batch))
-        faults |= {row: batch.errors[row] for row in np.flatnonzero(~batch.ok).tolist()}
+        faults |= {row: error for row, error in enumerate(batch.errors.tolist()) if error is not None}
         located = {
             row: fault if places[row].isdigit() else f"in {places[row]}: {fault}"
             for row, fault in faults.items()
@@ -124,6 +130,12 @@ class Labeller:
             if declared or found:
                 texts = as_text(columns.pop(found[0]) if found else [None] * count)
                 columns[name] = np.where(texts.astype(bool), texts, declared)
+
+
+@lru_cache(maxsize=4096)
+def _may_be_a_condition(column: str) -> bool:
+    quantities = DEFECT_DENSITY, PRESSURE, TEMPERATURE
+    return any(one.is_named_by(column) or one.is_named_with_unknown_unit(column) for one in quantities)
 
 
 def _with_units(values: np.ndarray, units: np.ndarray) -> np.ndarray:

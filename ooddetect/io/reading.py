@@ -22,6 +22,8 @@ from ooddetect.io.registry import reader_called
 from ooddetect.io.report import ReadReport, examples
 from ooddetect.io.tables import is_table
 
+_OPTIONS = [field.name for field in fields(ReadOptions)]
+
 
 def read(source: Any, **options: Any) -> StructureBatch:
     """Read paths, tables, and pymatgen or ASE objects, or any mix of them, into one batch.
@@ -34,9 +36,8 @@ def read(source: Any, **options: Any) -> StructureBatch:
 
 def read_batches(source: Any, options: Mapping[str, Any], report: ReadReport) -> Iterator[StructureBatch]:
     """`stream`, with the keywords and the warnings of `read`."""
-    known = [field.name for field in fields(ReadOptions)]
-    if unknown := sorted(options.keys() - known):
-        raise InputError(f"There is no reading option {unknown[0]!r}. Use {', '.join(known)}.")
+    if unknown := sorted(options.keys() - _OPTIONS):
+        raise InputError(f"There is no reading option {unknown[0]!r}. Use {', '.join(_OPTIONS)}.")
     yield from stream(source, ReadOptions(**options), report)
     for sentence in report.warnings():
         warnings.warn(sentence, stacklevel=3)

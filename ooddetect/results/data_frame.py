@@ -12,11 +12,12 @@ from ooddetect.results import COLUMN_TYPES
 PANDAS_2 = pd.__version__.startswith("2.")
 
 if PANDAS_2:
-    from pandas.core.internals.api import make_block
+    from pandas._libs.internals import BlockPlacement
+    from pandas.core.internals.blocks import new_block_2d
     from pandas.core.internals.managers import BlockManager
 
     def create_dataframe_from_blocks(blocks: Any, index: pd.Index, columns: pd.Index) -> pd.DataFrame:
-        made = [make_block(values, positions, ndim=2) for values, positions in blocks]
+        made = [new_block_2d(values, BlockPlacement(positions)) for values, positions in blocks]
         return pd.DataFrame._from_mgr(BlockManager(made, [columns, index], False), [columns, index])
 else:
     from pandas.api.internals import create_dataframe_from_blocks  # type: ignore[no-redef]
@@ -41,7 +42,7 @@ def frame_of(columns: tuple[tuple[str, type], ...], blocks: Mapping[type, np.nda
     parts = [(block, positions[kind].copy()) for kind, block in whole.items() if len(block)]
     for kind, arrays in one_by_one.items():
         parts += zip(arrays, positions[kind][:, None].copy(), strict=True)
-    return create_dataframe_from_blocks(parts, pd.RangeIndex(count), names.copy(deep=True))
+    return create_dataframe_from_blocks(parts, pd.RangeIndex(count), names.view())
 
 
 @lru_cache(maxsize=32)

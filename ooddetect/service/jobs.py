@@ -66,7 +66,7 @@ class Job:
 
 class ScoreJob(Job):
     request_type = pb.ScoreRequest
-    request_structures = 480
+    request_structures = 512
 
     def read(self, response: pb.ScoreResponse) -> Table:
         self.profile_hash = response.profile_hash

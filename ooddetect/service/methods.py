@@ -15,6 +15,8 @@ from ooddetect.service.protocol import MAX_EXPLAINED_STRUCTURES, MAX_SCORED_STRU
 from ooddetect.service.task import ServingTask
 from ooddetect.service.v1 import scoring_pb2 as pb
 
+SMALL_REQUEST = 16  # structures; its caller is waiting, rather than feeding a long job
+
 
 class Call:
     """One gRPC call. When it ends, by deadline, cancellation or shutdown, so does its work."""
@@ -89,5 +91,7 @@ class Methods:
             raise InputError(f"The request holds {count:,} structures (the limit is {most:,}). Split it.")
         with self._admission.hold(count, call.request_bytes), profile.use(request.profile_hash) as version:
             parcel = Parcel.pack(request.structures) if count else BLANK
-            parts = call.wait_for(version.pool.submit(parcel, method, tuple(request.detectors)))
-            return version.hash, parts
+            work = version.pool.submit(
+                parcel, method, tuple(request.detectors), urgent=count <= SMALL_REQUEST
+            )
+            return version.hash, call.wait_for(work)

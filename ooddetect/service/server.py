@@ -27,7 +27,6 @@ from ooddetect.workers import WorkerPool
 log = logging.getLogger(__name__)
 
 MAX_CALLS = 256
-CHUNK_STRUCTURES = 96  # A small call may wait for one chunk, so they are shorter than in a batch job.
 OPTIONS = {
     "grpc.so_reuseport": 0,  # Otherwise a second server silently shares the port.
     "grpc.max_receive_message_length": MAX_REQUEST_BYTES,
@@ -61,9 +60,7 @@ class Server:
         self._metrics = Metrics()
         self._cleanup = ExitStack()
 
-        make_pool = partial(
-            WorkerPool, workers=workers, time_limit=time_limit, chunk_structures=CHUNK_STRUCTURES
-        )
+        make_pool = partial(WorkerPool, workers=workers, time_limit=time_limit)
         profiles = [ServedProfile(Path(path), make_pool, self._metrics) for path in profile_paths]
         self._profiles = {profile.name: profile for profile in profiles}
         if not 0 < len(profiles) == len(self._profiles):

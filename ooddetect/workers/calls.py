@@ -2,11 +2,15 @@
 
 import contextlib
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from concurrent.futures import Future, InvalidStateError
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol, Self
+
+SHORT_CHUNK_STRUCTURES = 64
+HURRY_SECONDS = 5.0
 
 
 class Structures(Protocol):
@@ -23,6 +27,12 @@ class Chunk(NamedTuple):
     first_row: int  # in its call's batch
     batch: Structures
     failures: int = 0
+
+    def cut(self, structures: int) -> Iterator["Chunk"]:
+        row = self.first_row
+        for part in self.batch.chunks(structures, self.batch.site_total):
+            yield Chunk(row, part, self.failures)
+            row += len(part)
 
 
 def in_order(futures: Iterable[Any], window: Callable[[], int]) -> Generator[Any, None, None]:
@@ -62,21 +72,25 @@ class Call:
 class CallQueue:
     """Hands out chunks so that every call advances by the same number of structures.
 
-    This is fair queueing: a small call goes next, and no stream of them stops a large one.
+    This is fair queueing: a small call goes next, and no stream of them stops a large one. While urgent
+    calls keep coming, chunks are cut short, since each such call may have to wait for one.
     """
 
     def __init__(self) -> None:
         self.closed = False
         self._calls: dict[Future[Any], Call] = {}
         self._clock = 0.0  # what each call would have been served under perfect sharing
+        self._hurried_until = 0.0
         self._changed = threading.Condition()
 
     def open_calls(self) -> list[Call]:
         with self._changed:
             return list(self._calls.values())
 
-    def add(self, call: Call) -> None:
+    def add(self, call: Call, urgent: bool) -> None:
         with self._changed:
+            if urgent and self._calls:
+                self._hurried_until = time.monotonic() + HURRY_SECONDS
             call.served = self._clock
             self._calls[call.future] = call
             self._changed.notify(len(call.waiting))
@@ -90,6 +104,10 @@ class CallQueue:
                 if ready := [call for call in self._calls.values() if call.waiting]:
                     call = min(ready, key=lambda call: call.served + len(call.waiting[0].batch))
                     chunk = call.waiting.popleft()
+                    if len(chunk.batch) > SHORT_CHUNK_STRUCTURES and time.monotonic() < self._hurried_until:
+                        chunk, *rest = chunk.cut(SHORT_CHUNK_STRUCTURES)
+                        call.waiting.extendleft(reversed(rest))
+                        self._changed.notify(len(rest))
                     call.running += 1
                     call.served += len(chunk.batch)
                     self._clock += len(chunk.batch) / len(self._calls)

@@ -92,7 +92,9 @@ class WorkerPool(Generic[T]):
         for started in self._grow(self._size):
             started.result()
 
-    def submit(self, batch: Structures, *args: Any, timed: bool = True) -> Future[list[T]]:
+    def submit(
+        self, batch: Structures, *args: Any, timed: bool = True, urgent: bool = False
+    ) -> Future[list[T]]:
         """Return the task's results for consecutive parts of the batch. Cancelling stops the work."""
         call, row = Call(args, deque(), timed), 0
         for part in chunks_of([batch], self._chunk_structures):
@@ -100,7 +102,7 @@ class WorkerPool(Generic[T]):
             row += len(part)
         if not call.waiting:
             call.future.set_result([])
-        self._queue.add(call)
+        self._queue.add(call, urgent)
         if len(self._supervisors) < self._size or self._queue.closed:
             self._grow(
                 sum(len(c.waiting) + c.running for c in self._queue.open_calls() if not c.future.done())
@@ -194,8 +196,7 @@ class WorkerPool(Generic[T]):
         Halving would cost a new worker, and for a hang a whole time limit, at each of eight steps.
         """
         if chunk.failures == 0:
-            singles = enumerate(chunk.batch.chunks(1, CHUNK_SITES), chunk.first_row)
-            self._queue.retry(call, [Chunk(row, single, failures=1) for row, single in singles])
+            self._queue.retry(call, chunk._replace(failures=1).cut(1))
         elif chunk.failures == 1:
             message = f"the worker {failure} on this structure. Check its cell and sites, or leave it out."
             blamed = chunk.batch.with_errors({0: message})

@@ -160,6 +160,18 @@ def test_a_small_call_overtakes_large_ones(tmp_path):
     assert seen(tmp_path)[:5] == ["gate", "a", "b", "c", "small"]
 
 
+@pytest.mark.parametrize(("urgent", "sizes"), [(False, [256, 144]), (True, [256, 64, 64, 16])])
+def test_an_urgent_call_cuts_the_later_chunks_short(tmp_path, urgent, sizes):
+    names = ["gate", *map(str, range(399))]
+    with WorkerPool(start, 1) as pool:
+        large = pool.submit(batch_of(*names), tmp_path)
+        wait_until(lambda: seen(tmp_path))
+        pool.submit(batch_of("small"), tmp_path, urgent=urgent)
+        (tmp_path / "open").touch()
+        assert [len(part) for part in large.result()] == sizes
+    assert [name for part in large.result() for name, _, _ in part] == names
+
+
 def test_cancelling_stops_running_and_waiting_work(tmp_path):
     with WorkerPool(start, 1, time_limit=600, chunk_structures=1) as pool:
         future = pool.submit(batch_of("hang", "never"), tmp_path)
