@@ -2,6 +2,7 @@
 
 import math
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import psutil
@@ -9,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from ooddetect.errors import SettingsError
+from ooddetect_subspace import butterflies
 from ooddetect_subspace.hadamard import hadamard
 
 # How many D × d matrices each kind holds at its peak. A QR factorization needs its input, a copy and Q.
@@ -43,14 +45,28 @@ class Fastfood(nn.Module):
         return _FastfoodProduct.apply(phi, self)
 
     def times(self, phi: Tensor) -> Tensor:
+        if _suits_kernels(phi):
+            return self._by_kernel(butterflies.times, phi, self.size)
         padded = nn.functional.pad(phi, (0, self.signs.shape[1] - self.dimension))
         mixed = hadamard(self.signs * padded).view(-1).index_select(0, self.order)
         return hadamard(mixed.view_as(self.gains).mul_(self.gains)).view(-1)[: self.size]
 
     def transposed_times(self, theta: Tensor) -> Tensor:
-        padded = nn.functional.pad(theta, (0, self.gains.numel() - self.size)).view_as(self.gains)  # a copy
+        if _suits_kernels(theta):
+            return self._by_kernel(butterflies.transposed_times, theta, self.dimension)
+        padded = nn.functional.pad(theta, (0, self.gains.numel() - self.size)).view_as(self.gains)
         mixed = hadamard(padded).mul_(self.gains).view(-1).index_select(0, self.inverse_order)
         return hadamard(mixed.view_as(self.signs)).mul_(self.signs).sum(0)[: self.dimension]
+
+    def _by_kernel(self, product: Callable[..., None], given: Tensor, length: int) -> Tensor:
+        result = given.new_empty(length)
+        product(
+            *(
+                part.numpy()
+                for part in (self.signs, self.gains, self.order, given.detach().contiguous(), result)
+            )
+        )
+        return result
 
     def matrix(self) -> Tensor:
         columns = self.gains.new_empty(self.dimension, self.size)
@@ -59,6 +75,10 @@ class Fastfood(nn.Module):
             unit[index] = 1
             columns[index] = self.times(unit)
         return columns.T
+
+
+def _suits_kernels(values: Tensor) -> bool:
+    return values.is_cpu and values.dtype in (torch.float32, torch.float64)
 
 
 class _FastfoodProduct(torch.autograd.Function):

@@ -40,7 +40,8 @@ class Subspace(nn.Module):
         flat = self.origin + self.projection(self.phi)
         parts = flat.split([shape.numel() for shape in self.shapes.values()])
         return {
-            name: part.view(shape) for (name, shape), part in zip(self.shapes.items(), parts, strict=True)
+            name: part if len(shape) == 1 else part.view(shape)
+            for (name, shape), part in zip(self.shapes.items(), parts, strict=True)
         }
 
     @torch.no_grad()

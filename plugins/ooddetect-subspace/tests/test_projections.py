@@ -1,10 +1,12 @@
+from unittest import mock
+
 import numpy as np
 import pytest
 import scipy.linalg
 import torch
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
-from ooddetect_subspace.hadamard import by_products, hadamard
+from ooddetect_subspace.hadamard import hadamard
 from ooddetect_subspace.projections import MATRICES_HELD, make_projection
 
 from ooddetect.errors import SettingsError
@@ -15,19 +17,19 @@ def matrix_of(projection, dimension):
     return torch.stack([projection(unit) for unit in torch.eye(dimension, dtype=dtype)], dim=1).numpy()
 
 
-@pytest.mark.parametrize("transform", [hadamard, by_products])
 @pytest.mark.parametrize("bits", range(12))
-def test_the_transform_is_hadamards_matrix(transform, bits):
+def test_the_transform_is_hadamards_matrix(bits):
     rows = np.random.default_rng(bits).normal(size=(3, 2**bits))
     expected = rows @ scipy.linalg.hadamard(2**bits)
-    np.testing.assert_allclose(transform(torch.tensor(rows)), expected, atol=1e-10)
+    np.testing.assert_allclose(hadamard(torch.tensor(rows)), expected, atol=1e-10)
 
 
+@pytest.mark.parametrize("by_kernels", [True, False], ids=["as on a CPU", "as on a GPU"])
 @settings(max_examples=30, deadline=None, derandomize=True)
 @given(st.integers(1, 40), st.integers(0, 90), st.integers(0, 99))
 @example(16, 0, 0)
 @example(8, 24, 0)
-def test_fastfood_and_its_gradient_are_those_of_its_explicit_matrix(dimension, more, seed):
+def test_fastfood_and_its_gradient_are_those_of_its_explicit_matrix(by_kernels, dimension, more, seed):
     size = dimension + more
     projection = make_projection("fastfood", size, dimension, seed).double()
     blocks, side = projection.signs.shape
@@ -39,8 +41,9 @@ def test_fastfood_and_its_gradient_are_those_of_its_explicit_matrix(dimension, m
     rng = np.random.default_rng(seed)
     x, y = rng.normal(size=dimension), rng.normal(size=size)
     phi, gradient = torch.tensor(x, requires_grad=True), torch.tensor(y)
-    theta = projection(phi)
-    theta.backward(gradient)
+    with mock.patch("ooddetect_subspace.projections._suits_kernels", return_value=by_kernels):
+        theta = projection(phi)
+        theta.backward(gradient)
     np.testing.assert_allclose(theta.detach(), explicit @ x, atol=1e-12)
     np.testing.assert_allclose(phi.grad, explicit.T @ y, atol=1e-12)
     assert (phi.tolist(), gradient.tolist()) == (x.tolist(), y.tolist())  # The transform works in place.
