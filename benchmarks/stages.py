@@ -32,8 +32,8 @@ def main() -> None:
     stages = STAGES | {
         f"detector {name}": (results_of(detector),) for name, detector in profile.detectors.items()
     }
-    chunks = [Features(chunk) for chunk in queries.chunks(256, 10_000)]
-    for features in chunks:
+    chunks = list(queries.chunks(256, 10_000))
+    for features in map(Features, chunks):  # One at a time, or fresh memory would be timed too.
         for name, wanted in stages.items():
             costs[name] += (
                 seconds(lambda features=features, wanted=wanted: [features[f] for f in wanted]) / count
@@ -60,13 +60,13 @@ def main() -> None:
     )
     theirs = seconds(lambda: [calculator.compute(xyz, box, True, "ijD") for xyz, box in points]) / count
     ours = (
-        seconds(lambda: [neighbors_within(cells_of(f.batch), np.full(len(f), 5.0)) and None for f in chunks])
+        seconds(lambda: [neighbors_within(cells_of(c), np.full(len(c), 5.0)) and None for c in chunks])
         / count
     )
     show("neighbours within 5 Å", against(ours, theirs, "vesin"))
 
     knn = profile.detectors["knn"]
-    blocks = [knn.points(f) for f in chunks]
+    blocks = [knn.points(Features(chunk)) for chunk in chunks]
     ours, everything = (
         seconds(lambda: [knn.index.nearest(block, 5) for block in blocks]) / count,
         np.concatenate(blocks),
