@@ -76,11 +76,17 @@ def main(folder: Path) -> None:
             *OODDETECT, "score", path, folder / "many.parquet", "-o", folder / "s.parquet", "--workers", 1
         )
         peaks.append(one.peak_mib)
-    two = run(*OODDETECT, "score", path, folder / "many.parquet", "-o", folder / "s.parquet", "--workers", 2)
-    show(
-        "score 100,000, one worker and two",
-        f"{one.wall:8.1f} s    {two.wall:.1f} s   {one.wall / two.wall:.2f}×",
-    )
+    for _ in range(3):
+        one, two = (
+            run(
+                *OODDETECT, "score", path, folder / "many.parquet", "-o", folder / "s.parquet", "--workers", n
+            )
+            for n in (1, 2)
+        )
+        show(
+            "score 100,000, one worker and two",
+            f"{one.wall:8.1f} s    {two.wall:.1f} s   {one.wall / two.wall:.2f}×",
+        )
     show("peak memory at 10,000 and 100,000 inputs", f"{peaks[0]:8,.0f} MiB  {peaks[1]:,.0f} MiB")
 
 
