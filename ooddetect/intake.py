@@ -11,6 +11,7 @@ from ooddetect.errors import InputError
 
 Progress = Callable[[int], None]  # told how many more structures are done
 NAMED_ERRORS = 5
+PLACE = "\0place"  # a column that no file can have
 
 log = logging.getLogger(__name__)
 
@@ -27,6 +28,12 @@ def usable(batch: StructureBatch, skip_errors: bool) -> StructureBatch:
     """Return the rows without errors. Any other stops the job, unless `skip_errors` is set."""
     require_usable(batch, skip_errors, np.arange(len(batch)))
     return batch if batch.ok.all() else batch[batch.ok]
+
+
+def usable_by_id(batch: StructureBatch, skip_errors: bool) -> StructureBatch:
+    """Return the `usable` rows sorted by id, with each one's row in `batch` as the column `PLACE`."""
+    numbered = usable(batch.with_columns({PLACE: np.arange(len(batch))}), skip_errors)
+    return numbered[id_order(numbered)]
 
 
 def require_usable(batch: StructureBatch, skip_errors: bool, order: np.ndarray) -> None:

@@ -17,11 +17,10 @@ from ooddetect.comparison.search import Pairs, duplicates
 from ooddetect.crystal.tolerances import PRESETS, Tolerances
 from ooddetect.errors import WorkLimitError
 from ooddetect.features.bulk import featurize
-from ooddetect.intake import id_order, needing_geometry, usable
+from ooddetect.intake import PLACE, needing_geometry, usable_by_id
 
 T = TypeVar("T")
 STANDARD, STRICT = PRESETS["standard"], PRESETS["strict"]
-_PLACE = "\0place"  # a column that no file can have
 
 
 class Collection:
@@ -32,14 +31,13 @@ class Collection:
     @classmethod
     def of(cls, batch: StructureBatch, skip_errors: bool, threads: int) -> Self:
         """The usable structures of a batch, sorted by id so that no result depends on the input's order."""
-        numbered = usable(needing_geometry(batch.with_columns({_PLACE: np.arange(len(batch))})), skip_errors)
-        features = featurize(numbered[id_order(numbered)], [forms], skip_errors)
+        features = featurize(usable_by_id(needing_geometry(batch), skip_errors), [forms], skip_errors)
         return cls(features.batch, features[forms], threads)
 
     @property
     def places(self) -> np.ndarray:
         """Each one's row in the batch that `of` was given."""
-        return self.batch.columns[_PLACE]
+        return self.batch.columns[PLACE]
 
     @cached_property
     def primitive_sizes(self) -> np.ndarray:

@@ -20,13 +20,11 @@ from ooddetect.features import Feature, Features
 from ooddetect.features.bonding import geometry
 from ooddetect.features.bulk import featurize
 from ooddetect.features.cells import validity
-from ooddetect.features.chemistry import composition, magpie
-from ooddetect.intake import Progress, id_order, needing_geometry, usable
+from ooddetect.features.chemistry import composition, formula_key, magpie
+from ooddetect.intake import PLACE, Progress, needing_geometry, usable_by_id
 from ooddetect.keys import formula_keys
 from ooddetect.profile.profile import Profile
 from ooddetect.profile.stored import training_features
-
-_PLACE = "\0place"  # a column that no file can have
 
 
 class Candidates:
@@ -63,17 +61,11 @@ class Candidates:
         if isinstance(source, Profile):
             self._features, self.places = training_features(source, wanted, workers), np.arange(source.size)
         else:
-            batch = source.with_columns({_PLACE: np.arange(len(source))})
-            batch = usable(needing_geometry(batch) if self._are_crystals else batch, skip_errors)
+            batch = usable_by_id(needing_geometry(source) if self._are_crystals else source, skip_errors)
             self._features = featurize(
-                batch[id_order(batch)],
-                wanted,
-                skip_errors,
-                workers=workers,
-                threads=threads,
-                progress=progress,
+                batch, wanted, skip_errors, workers=workers, threads=threads, progress=progress
             )
-            self.places = self._features.batch.columns[_PLACE]  # each one's row in the input
+            self.places = self._features.batch.columns[PLACE]  # each one's row in the input
 
         self.notices: list[str] = []
         sound = self._features[validity].valid if self._are_crystals else np.ones(len(self.places), bool)
@@ -128,7 +120,7 @@ class Candidates:
         """As `leak_duplicate` says. Where either side has bare formulas, an equal formula may be one."""
         if not self._by_geometry:
             theirs = training_features(known, [composition], self._workers)[composition]
-            return np.isin(formula_keys(self._features[composition]), formula_keys(theirs))
+            return np.isin(self._features[formula_key], formula_keys(theirs))
         if isinstance(detector := known.detectors.get(DuplicateLeak.name), DuplicateLeak):
             batch, their_forms = detector.training, detector.known.catalog.forms
         else:
@@ -152,7 +144,7 @@ class Candidates:
                 self.notices.append(frames_notice(int(frames)))
             return self._compared.kept(self._tolerances, among)
         rows, kept = np.flatnonzero(among), np.zeros(len(among), bool)
-        kept[rows[np.unique(formula_keys(self._features[composition])[rows], return_index=True)[1]]] = True
+        kept[rows[np.unique(self._features[formula_key][rows], return_index=True)[1]]] = True
         return kept
 
 

@@ -17,7 +17,7 @@ def inspect_table(batch: StructureBatch) -> "pa.Table":
 
     from ooddetect.results import arrow_array
 
-    has_sites = batch.ok & batch.has_geometry
+    has_sites = batch.crystals
     columns = {
         "id": (batch.ids, pa.string()),
         "formula": (np.array(formulas(batch), object), pa.string()),

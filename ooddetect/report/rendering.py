@@ -3,7 +3,7 @@
 import math
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -45,10 +45,11 @@ def markdown_text(value: Any) -> str:
     return re.sub(r"([\\`*_\[\]<>|&~$#@]|:(?=//)|(?<=www)\.)", r"\\\1", " ".join(str(value).split()))
 
 
-def render(template: str, path: Destination, **context: Any) -> None:
+def render(template: str, path: Destination, packages: Sequence[str] = (), **context: Any) -> None:
+    """`packages` are those of plugins, whose templates may build on ours."""
     is_page = template.endswith(".html")
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("ooddetect.report"),
+        loader=jinja2.ChoiceLoader([jinja2.PackageLoader(name) for name in (*packages, "ooddetect.report")]),
         autoescape=is_page,
         finalize=None if is_page else markdown_text,
         undefined=jinja2.StrictUndefined,

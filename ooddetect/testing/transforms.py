@@ -83,7 +83,7 @@ def _by_site(batch: StructureBatch, vectors: np.ndarray, matrices: np.ndarray) -
 def _with_geometry(
     batch: StructureBatch, lattices: np.ndarray | None = None, frac_coords: np.ndarray | None = None
 ) -> StructureBatch:
-    crystal = batch.ok & batch.has_geometry
+    crystal = batch.crystals
     if lattices is not None:
         batch = replace(batch, lattices=np.where(crystal[:, None, None], lattices, batch.lattices))
     if frac_coords is not None:

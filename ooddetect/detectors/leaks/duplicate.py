@@ -49,10 +49,9 @@ class DuplicateLeak(MatchingDetector):
 
     def score(self, features: Features) -> Scores:
         best, count = closest(self._matches(features)), len(features)
-        found, (names, sources) = np.zeros(count, bool), np.empty((2, count), object)
+        (found, names), sources = self.flag(best, count).values(), np.empty(count, object)
         distances, ratios = np.full((2, count), np.nan)
         if len(rows := best.first):
-            found[rows], names[rows] = True, self.training.ids[best.second]
             distances[rows], ratios[rows] = best.distances, best.volume_ratios
             labels = self.training.columns.get(SOURCE_COLUMN)
             sources[rows] = TRAINING if labels is None else labels[best.second]

@@ -122,7 +122,7 @@ def prepare(
         raise SettingsError(f"--fold {fold} needs a table of folds. Give one with --split.")
     wanted = "positive" if target.log else "finite"
     faults = dict.fromkeys(
-        np.flatnonzero(batch.ok & batch.has_geometry & ~batch.ordered).tolist(),
+        np.flatnonzero(batch.crystals & ~batch.ordered).tolist(),
         "it has partly occupied sites, and the networks take one element for each.",
     )
     if batch.ok.any():

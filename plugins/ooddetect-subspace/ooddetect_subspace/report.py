@@ -5,16 +5,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import pandas as pd
 import pyarrow as pa
-from plotly.offline import get_plotlyjs
 
-from ooddetect import __version__
-from ooddetect.atomic import atomic_write
 from ooddetect.cli.terminal import write_table
 from ooddetect.report.charts import COLORS, Chart, axis, chart, label
-from ooddetect.report.rendering import number
+from ooddetect.report.rendering import number, render
 from ooddetect_subspace.projections import MATRICES_HELD
 from ooddetect_subspace.summary import EXPERIMENT, TOLERANCE, curves_of, summary_of
 from ooddetect_subspace.sweep import Sweep
@@ -37,15 +33,11 @@ def write_report(sweep: Sweep, folder: Path) -> pd.DataFrame:
     *tables, page = (folder / name for name in FILES)
     for path, table in zip(tables, (runs, curves, summary), strict=True):
         write_table(path, pa.Table.from_pandas(table.assign(**about), preserve_index=False))
-    loader = jinja2.ChoiceLoader(
-        [jinja2.PackageLoader(name) for name in ("ooddetect_subspace", "ooddetect.report")]
-    )
-    environment = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
-    environment.filters["number"] = number
-    text = environment.get_template("subspace.html").render(
+    render(
+        "subspace.html",
+        page,
+        ["ooddetect_subspace"],
         title=f"Intrinsic dimension of {data.target}",
-        version=__version__,
-        plotly=get_plotlyjs,
         data=data,
         seeds=runs["seed"].nunique(),
         epochs=sweep.plan.epochs,
@@ -56,8 +48,6 @@ def write_report(sweep: Sweep, folder: Path) -> pd.DataFrame:
             for fraction, points in curves.groupby("fraction", sort=False)
         },
     )
-    with atomic_write(page) as file:
-        file.write(text.encode(errors="replace"))
     return summary
 
 
